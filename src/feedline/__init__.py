@@ -1,0 +1,39 @@
+"""Feedline feeds training loops. Names load on first use, so importing the package costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from feedline import presets as presets
+    from feedline import read as read
+    from feedline import transforms as transforms
+    from feedline.data.dataset import Dataset as Dataset
+    from feedline.data.dataset import from_arrays as from_arrays
+    from feedline.errors import DataError as DataError
+    from feedline.loader.loader import Loader as Loader
+    from feedline.order.samplers import Weighted as Weighted
+
+__version__ = "0.1.0"
+
+_MODULES = ("presets", "read", "transforms")
+_HOMES = {
+    "DataError": "errors",
+    "Dataset": "data.dataset",
+    "Loader": "loader.loader",
+    "Weighted": "order.samplers",
+    "from_arrays": "data.dataset",
+}
+__all__ = [*_MODULES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"feedline.{name}")
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f"feedline.{_HOMES[name]}"), name)
+        return globals()[name]
+    raise AttributeError(f"module 'feedline' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Dataset and the kinds of column."""

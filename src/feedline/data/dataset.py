@@ -1,0 +1,170 @@
+"""Dataset: named columns of equal length, and views of them."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.coerce import as_column, checked_rows
+from feedline.data.column import Column
+from feedline.data.records import record_type
+from feedline.errors import suggestion
+
+INDEX = "index"
+
+
+class Source(NamedTuple):
+    """A column, and the rows of it that a data set shows: all of them where `rows` is None."""
+
+    column: Column
+    rows: Array | None
+
+    def locate(self, rows: Array) -> Array:
+        """A data set's row numbers as the column's."""
+        return rows if self.rows is None else self.rows[rows]
+
+    def take(self, rows: Array) -> Array:
+        return self.column.take(self.locate(rows))
+
+
+class Dataset:
+    """Finite, random-access and immutable. Views share the data of their parent.
+
+    Besides its own columns, each data set has `"index"`: the row's number in the source that it is a view of.
+    """
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        """`columns` maps names to Columns or array-likes."""
+        if not columns:
+            raise ValueError("a data set needs a column, as in from_arrays(image=x, label=y)")
+        self._sources = {name: Source(as_column(name, values), None) for name, values in columns.items()}
+        lengths = {name: len(source.column) for name, source in self._sources.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"columns must be of equal length, but have {lengths}")
+        self._length = next(iter(lengths.values()))
+        self._index = Source(_RowNumbers(self._length), None)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, row: int) -> Any:
+        """One row as a named tuple, with the image decoded and (H, W, C)."""
+        if not hasattr(row, "__index__") or np.ndim(row):
+            raise TypeError(f"a data set takes one row number, not {row!r}: use subset(rows) or column(name)")
+        row = operator.index(row)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"row {row} is out of range for a data set of {len(self):,} rows")
+        place = np.array([row % len(self)])
+        values = {
+            name: source.column.item(int(source.locate(place)[0])) for name, source in self._sources.items()
+        }
+        if "image" in values:
+            values["image"] = np.atleast_3d(values["image"])
+        return record_type("Row", self.columns)(*values.values())
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} rows: {', '.join(self.columns)})"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self._sources)
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The names of the labels, by id, where they are known."""
+        names = self._sources["label"].column.classes if "label" in self._sources else None
+        return None if names is None else list(names)
+
+    def column(self, name: str) -> Array:
+        """A whole column. It is read-only where it is the source's own memory."""
+        column, rows = self.source(name)
+        return column.whole() if rows is None else column.take(rows)
+
+    def source(self, name: str) -> Source:
+        """The storage behind a column, for code that reads it piece by piece."""
+        if name in self._sources:
+            return self._sources[name]
+        if name == INDEX:
+            return self._index
+        raise KeyError(
+            f"no column {name!r}: the data set has {list(self.columns)}.{suggestion(name, self.columns)}"
+        )
+
+    def subset(self, rows: Any) -> "Dataset":
+        """The given rows, in their order: row numbers, a slice or a boolean mask."""
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self)))
+        elif np.asarray(rows).dtype == bool:
+            if np.shape(rows) != (len(self),):
+                raise ValueError(f"a mask of shape {np.shape(rows)} does not fit {len(self):,} rows")
+            rows = np.flatnonzero(np.asarray(rows))
+        chosen = checked_rows("subset", rows, len(self))
+        # Columns that shared one row map go on sharing one.
+        maps = {id(source.rows): source for source in (self._index, *self._sources.values())}
+        located = {key: source.locate(chosen) for key, source in maps.items()}
+        sources = {name: Source(column, located[id(old)]) for name, (column, old) in self._sources.items()}
+        return self._view(sources, Source(self._index.column, located[id(self._index.rows)]))
+
+    def select(self, *names: str) -> "Dataset":
+        """Only the named columns, in that order."""
+        if not names:
+            raise ValueError(f"select needs some of the columns {list(self.columns)}")
+        return self._view({name: self.source(name) for name in names}, self._index)
+
+    def with_column(self, name: str, values: Any, classes: Sequence[str] | None = None) -> "Dataset":
+        """With a column added or replaced. It keeps the dtype given.
+
+        `classes` names the new ids. Without it, whole numbers keep the names of the column they replace.
+        """
+        column = as_column(name, values)
+        if len(column) != len(self):
+            raise ValueError(
+                f"column {name!r} has {len(column):,} values, but the data set has {len(self):,} rows"
+            )
+        if classes is not None:
+            column.classes = list(classes)
+        elif name in self._sources and column.classes is None and column.dtype.kind in "iu":
+            column.classes = self._sources[name].column.classes
+        return self.with_source(name, Source(column, None))
+
+    def with_source(self, name: str, source: Source) -> "Dataset":
+        """`with_column` for storage that already has its own row map."""
+        return self._view({**self._sources, name: source}, self._index)
+
+    def _view(self, sources: dict[str, Source], index: Source) -> "Dataset":
+        view = object.__new__(Dataset)
+        view._sources, view._index = sources, index
+        view._length = len(index.column if index.rows is None else index.rows)
+        return view
+
+
+def from_arrays(**columns: Any) -> Dataset:
+    """A data set over arrays, memory maps, tensors or lists. Arrays are not copied, and never written to.
+
+    Images are (N, H, W, C) or (N, H, W), or a list of images of any sizes.
+    """
+    return Dataset(columns)
+
+
+class _RowNumbers(Column):
+    def __init__(self, length: int) -> None:
+        self._length = length
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+    def take(self, rows: Array) -> Array:
+        return rows.astype(np.int64)

@@ -1,0 +1,53 @@
+"""Where decoded pixels lie in memory: what every source hands to a renderer."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from feedline.aliases import Array
+
+# The fields of `Pixels.table`. Strides are in bytes, and a channel stride of 0 shows grey as colour.
+# TOP, LEFT, HEIGHT and WIDTH give the part of the picture that is present; ADDRESS is its first pixel.
+ADDRESS, ROW_STRIDE, COLUMN_STRIDE, CHANNEL_STRIDE, TOP, LEFT, HEIGHT, WIDTH = range(8)
+FIELDS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Pixels:
+    """Images of one dtype (uint8 or float32) and channel count, each with its own place and size.
+
+    A table row of zeros stands for an image that could not be read; renderers pass over it.
+    """
+
+    table: Array
+    """(images, FIELDS) int64."""
+    dtype: np.dtype[Any]
+    channels: int
+    owner: object
+    """Whatever keeps the addressed memory alive."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, images: slice) -> Self:
+        return type(self)(self.table[images], self.dtype, self.channels, self.owner)
+
+    @classmethod
+    def of_stack(cls, stack: Array, rows: Array | None = None) -> Self:
+        """The images of an (N, H, W, C) array with any strides: all, or `rows`, which must be in range."""
+        rows = np.arange(len(stack)) if rows is None else rows
+        table = np.empty((len(rows), FIELDS), np.int64)
+        table[:] = (0, *stack.strides[1:], 0, 0, *stack.shape[1:3])
+        table[:, ADDRESS] = rows * stack.strides[0] + stack.ctypes.data
+        return cls(table, stack.dtype, stack.shape[3], stack)
+
+    @classmethod
+    def of_images(cls, images: list[Array | None], dtype: np.dtype[Any], channels: int) -> Self:
+        """Separate (H, W, C) arrays, where C is `channels` or 1."""
+        table = np.zeros((len(images), FIELDS), np.int64)
+        for row, image in zip(table, images, strict=True):
+            if image is not None:
+                across_channels = image.strides[2] if image.shape[2] > 1 else 0
+                row[:] = (image.ctypes.data, *image.strides[:2], across_channels, 0, 0, *image.shape[:2])
+        return cls(table, dtype, channels, images)

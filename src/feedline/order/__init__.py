@@ -1,0 +1,1 @@
+"""Which rows when. Pure functions on integers."""

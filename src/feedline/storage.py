@@ -1,0 +1,41 @@
+"""Where caches live, and how files are written so that a kill or a full disk leaves no half file."""
+
+import contextlib
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from feedline.aliases import PathLike
+
+
+def cache_folder() -> Path:
+    """The root of every cache: `FEEDLINE_CACHE`, or the user's cache folder. It may not exist yet."""
+    return Path(os.environ.get("FEEDLINE_CACHE") or platformdirs.user_cache_dir("feedline"))
+
+
+def cache_path(kind: str, *identity: object) -> Path:
+    """A place in the cache for something of `kind`, named by a digest of the `repr` of `identity`."""
+    return cache_folder() / kind / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+
+
+def file_identity(path: PathLike) -> tuple[str, int, int, int]:
+    """What changes when the file is edited or replaced: for keying caches."""
+    status = Path(path).stat()
+    return str(Path(path).resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` if the block ends well."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.partial")
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
