@@ -1,1 +1,3 @@
 """One reader a format, each returning a Dataset. Heavy libraries are imported when a reader is called."""
+
+from feedline.read.image_folder import image_folder as image_folder
