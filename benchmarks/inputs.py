@@ -80,7 +80,7 @@ def describe_photographs():
 
 
 def photographs(number=PHOTOGRAPHS):
-    """Class folders of JPEG files. Its name changes with its content, so derived files may be named after it."""
+    """Class folders of JPEG files, named after their content: derived files may be named after it."""
     real = _real_photographs()
     identity = repr([(file.name, file.stat().st_size) for file in real]).encode()
     source = hashlib.sha256(identity).hexdigest()[:8] if real else "generated"

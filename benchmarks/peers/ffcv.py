@@ -1,4 +1,4 @@
-"""FFCV, from its own converted file: JPEGs encoded again at quality 90, or raw pixels. Converting is not timed."""
+"""FFCV, from its own file of JPEGs encoded again at quality 90, or of raw pixels. Converting is untimed."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""PyTorch three ways: torchvision's usual loader, whole-batch indexing by hand, and a loader for each client."""
+"""PyTorch three ways: the usual torchvision loader, whole-batch indexing by hand, and a loader a client."""
 
 import numpy as np
 
