@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feedline import partition as partition
     from feedline import presets as presets
     from feedline import read as read
     from feedline import transforms as transforms
@@ -12,11 +13,13 @@ if TYPE_CHECKING:
     from feedline.errors import DataError as DataError
     from feedline.loader.loader import Loader as Loader
     from feedline.order.samplers import Weighted as Weighted
+    from feedline.partition.clients import Clients as Clients
 
 __version__ = "0.1.0"
 
-_MODULES = ("presets", "read", "transforms")
+_MODULES = ("partition", "presets", "read", "transforms")
 _HOMES = {
+    "Clients": "partition.clients",
     "DataError": "errors",
     "Dataset": "data.dataset",
     "Loader": "loader.loader",

@@ -1,0 +1,110 @@
+"""A column's values as small codes: classes, natural ids, or bins of a real number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.column import Column
+from feedline.data.dataset import Dataset, Source
+from feedline.data.ragged import StringColumn
+from feedline.partition.dealing import tally
+
+# Whole numbers in a range up to this are coded by counting, not by sorting.
+COUNTED_RANGE = 1 << 20
+
+
+class Categories(NamedTuple):
+    codes: Array
+    """int32, one a row: a position in `values`."""
+    values: Array
+    """Sorted and distinct, so they do not depend on the order of the rows."""
+    sizes: Array
+    """How many rows have each value."""
+
+
+def has_one_value(column: Column) -> bool:
+    return not column.ragged and column.shape in ((), (1,))
+
+
+def scalars(dataset: Dataset, name: str) -> Array:
+    """A column that has one value a row, none of them missing."""
+    column = dataset.source(name).column
+    if not has_one_value(column):
+        raise ValueError(
+            f"column {name!r} has rows of shape {column.shape}, but this needs one value a row. "
+            f"For one-hot labels, use dataset.with_column({name!r}, dataset.column({name!r}).argmax(1))."
+        )
+    values = dataset.column(name).reshape(-1)
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        row = np.flatnonzero(~np.isfinite(values))[0]
+        raise ValueError(f"column {name!r} is {values[row]} in row {row}: drop such rows with dataset.subset")
+    return values
+
+
+def categories(dataset: Dataset, name: str, keep_empty: bool = False) -> Categories:
+    """The distinct values of a column. `keep_empty` adds those that its file lists with no rows."""
+    source = dataset.source(name)
+    if hasattr(source.column, "codes"):
+        return _named(source, source.column.codes, source.column.names, keep_empty)
+    if isinstance(source.column, StringColumn):
+        return _named(source, *_encoded(source.column), keep_empty)
+    values = scalars(dataset, name)
+    if values.dtype.kind in "iu" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if low >= 0 and high < min(4 * len(values), 1 << 30):
+            return _occurring(values.astype(np.int32), np.arange(high + 1, dtype=values.dtype))
+    try:
+        distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    except TypeError:
+        kinds = sorted({type(value).__name__ for value in values})
+        raise ValueError(
+            f"column {name!r} mixes {kinds}: make its values all strings or all numbers"
+        ) from None
+    if distinct.dtype.kind == "S":
+        distinct = np.char.decode(distinct, "utf-8")
+    return Categories(codes.astype(np.int32), distinct, sizes)
+
+
+def class_categories(dataset: Dataset, name: str, keep_empty: bool = False) -> Categories:
+    """`categories`, for a column that must hold classes or ids and not measurements."""
+    found = categories(dataset, name, keep_empty)
+    if is_real(found.values):
+        raise ValueError(
+            f"column {name!r} holds real numbers, not classes or ids. "
+            f"To skew clients by it, use fl.partition.continuous(dataset, num_clients, by={name!r})."
+        )
+    return found._replace(values=found.values.astype(np.int64)) if found.values.dtype.kind in "fb" else found
+
+
+def is_real(values: Array) -> bool:
+    return values.dtype.kind == "f" and bool((values != np.rint(values)).any())
+
+
+def _named(source: Source, codes: Array, names: Array, keep_empty: bool) -> Categories:
+    spelt = list(names.tolist() if isinstance(names, np.ndarray) else names)
+    order = np.array(sorted(range(len(spelt)), key=spelt.__getitem__), np.int64)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    codes = ranks[codes]
+    # A view that leaves a client's rows out leaves the client out.
+    kept = tally(codes, len(order)) == 0 if keep_empty else False
+    codes = codes if source.rows is None else codes[source.rows]
+    return _occurring(codes, np.array(spelt, object)[order], kept)
+
+
+def _occurring(codes: Array, values: Array, kept: Array | bool = False) -> Categories:
+    sizes = tally(codes, len(values))
+    present = (sizes > 0) | kept
+    if not present.all():
+        codes = (np.cumsum(present, dtype=np.int32) - np.int32(1))[codes]
+    return Categories(codes, values[present], sizes[present])
+
+
+def _encoded(column: StringColumn) -> tuple[Array, Array]:
+    """Codes and names, with no Python string made for each row."""
+    import pyarrow as pa
+
+    buffers = [pa.py_buffer(np.ascontiguousarray(column.offsets, np.int64)), pa.py_buffer(column.data)]
+    encoded = pa.Array.from_buffers(pa.large_string(), len(column), [None, *buffers]).dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False)

@@ -1,0 +1,60 @@
+"""Client ids: a list that cannot be edited, and finds its members at once."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any, NoReturn, TypeAlias
+
+Id: TypeAlias = int | str
+
+
+class Ids(list[Id]):
+    """A list, so that it compares and serialises as one. Shuffling it would give clients each other's rows."""
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("client ids cannot be edited: take a copy, with list(clients.ids)")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse  # type: ignore[assignment]
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse  # type: ignore[assignment]
+
+    def __reduce__(self) -> Any:
+        return Ids, (range(len(self)) if self.counted else list(self),)
+
+    @functools.cached_property
+    def counted(self) -> bool:
+        """Whether they are 0..n-1."""
+        return self == list(range(len(self)))
+
+    def find(self, client: Any) -> int:
+        """The position of the id that is spelt as `client` is, or -1."""
+        try:
+            client = client if isinstance(client, str | bool) else operator.index(client)
+        except TypeError:
+            return -1
+        if type(client) is int and self.counted:
+            return client if 0 <= client < len(self) else -1
+        return self._positions.get(str(client), -1)
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {str(client): position for position, client in enumerate(self)}
+
+
+def listed(values: Iterable[Any], count: int) -> str:
+    """The first few of `count` values, for a message."""
+    shown = [repr(value) for value, _ in zip(values, range(5), strict=False)]
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
+
+
+def checked_ids(values: Iterable[Any]) -> Ids:
+    """Python strings and ints, no two spelt alike."""
+    try:
+        ids = Ids(str(value) if isinstance(value, str) else operator.index(value) for value in values)
+    except TypeError as error:
+        raise TypeError(f"client ids must be strings or whole numbers: {error}") from None
+    if not ids:
+        raise ValueError("there must be at least one client")
+    if len(ids._positions) < len(ids):
+        twice = next(client for position, client in enumerate(ids) if ids.find(client) != position)
+        raise ValueError(f"client {twice!r} is given twice")
+    return ids

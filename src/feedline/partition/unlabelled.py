@@ -1,0 +1,103 @@
+"""Schemes that need no classes: at random, and along a real-valued column."""
+
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.dataset import Dataset
+from feedline.jit import kernel
+from feedline.order.streams import bits
+from feedline.partition.arguments import client_count, client_sizes, key_for, number
+from feedline.partition.categories import class_categories, scalars
+from feedline.partition.clients import Clients
+from feedline.partition.dealing import grouped, repeated
+from feedline.partition.recipe import Recipe
+from feedline.partition.variates import normals, shuffle, total
+
+
+def iid(
+    dataset: Dataset,
+    num_clients: int,
+    group: str | None = None,
+    *,
+    sizes: Any = None,
+    min_size: int = 1,
+    seed: int = 0,
+) -> Clients:
+    """Shuffle the rows and deal them out (McMahan et al., 2017). Sizes differ by at most one row.
+
+    `sizes` makes them unequal: counts, or shares such as those of `fl.partition.sizes`.
+    `group` names a column, and deals its values in place of rows; `sizes` and `min_size` then count those.
+    """
+    num_clients = client_count(dataset, num_clients, min_size)
+    groups = None if group is None else class_categories(dataset, group)
+    units = len(dataset if groups is None else groups.values)
+    if units < num_clients * min_size:
+        raise ValueError(
+            f"column {group!r} has {units:,} groups, too few to give {num_clients:,} clients {min_size} each"
+        )
+    counts, repair = client_sizes(sizes, units, num_clients, min_size, seed)
+    owners = _shuffled(key_for(seed, "iid"), repeated(counts))
+    options = {name: value for name, value in (("group", group), ("sizes", sizes)) if value is not None}
+    recipe = Recipe("iid", {**options, "seed": seed}, owner=group, repair=repair)
+    return Clients(dataset, *grouped(owners if groups is None else owners[groups.codes], num_clients), recipe)
+
+
+def continuous(
+    dataset: Dataset,
+    num_clients: int,
+    *,
+    by: str = "label",
+    strictness: float = 1.0,
+    sizes: Any = None,
+    min_size: int = 1,
+    seed: int = 0,
+) -> Clients:
+    """Sort by a real-valued column blurred with noise, and cut (Flower Datasets' ContinuousPartitioner).
+
+    A row's score is `strictness` times its standardised value, plus `1 - strictness` times a normal draw.
+    At 1, client 0 has the lowest values; at 0, the split is IID.
+    """
+    num_clients = client_count(dataset, num_clients, min_size)
+    strictness = number("strictness", strictness, 0, 1)
+    counts, repair = client_sizes(sizes, len(dataset), num_clients, min_size, seed)
+    scores = _scores(dataset, by, strictness, seed)
+    order = np.argsort(scores)
+    _break_ties(key_for(seed, "ties"), scores, order)
+    owners = np.empty(len(dataset), np.int32)
+    owners[order] = repeated(counts)
+    recipe = Recipe("continuous", {"by": by, "strictness": strictness, "seed": seed}, by, repair=repair)
+    return Clients(dataset, *grouped(owners, num_clients), recipe)
+
+
+def _scores(dataset: Dataset, by: str, strictness: float, seed: int) -> Array:
+    values = scalars(dataset, by)
+    if values.dtype.kind not in "iufmM":
+        raise TypeError(f"column {by!r} must hold numbers or times, not {values.dtype}")
+    scores = values.astype(np.float64)
+    if scores.min() == scores.max():
+        raise ValueError(f"column {by!r} is {values[0]} in every row, so clients cannot differ by it")
+    if strictness < 1:
+        scores -= total(scores) / len(scores)
+        scores *= strictness / np.sqrt(total(scores * scores) / len(scores))
+        scores += (1 - strictness) * normals(key_for(seed, "continuous"), len(scores))
+    return scores
+
+
+@kernel
+def _shuffled(key: np.uint64, owners: Array) -> Array:
+    shuffle(key, owners)
+    return owners
+
+
+@kernel
+def _break_ties(key: np.uint64, scores: Array, order: Array) -> None:
+    """Put rows of equal score in an order that depends on `key`, and not on NumPy's choice of sort."""
+    start = 0
+    for stop in range(1, len(order) + 1):
+        if stop == len(order) or scores[order[stop]] != scores[order[start]]:
+            if stop - start > 1:
+                order[start:stop].sort()
+                shuffle(bits(key, start), order[start:stop])
+            start = stop
