@@ -2,13 +2,14 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import shutil
 import tempfile
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +20,7 @@ from feedline.aliases import Array, PathLike
 from feedline.data.ragged import StringColumn
 from feedline.storage import atomic_write, cache_path, file_identity
 
-_VERSION = 1
+_VERSION = 2
 _MANIFEST = "manifest"
 _SAMPLED_BYTES = 1 << 16
 
@@ -42,11 +43,16 @@ class Parsed:
 class Writer:
     """What a parser writes to. Arrays grow along their first axis, and go straight to disk."""
 
-    def __init__(self, create: Callable[[int], IO[bytes]]) -> None:
+    def __init__(self, create: Callable[[int], IO[bytes]], folder: Path | None = None) -> None:
         self.facts: dict[str, Any] = {}
-        self._create = create
+        self._create, self._folder = create, folder
         self._files: dict[str, IO[bytes]] = {}
         self._layouts: dict[str, tuple[str, list[int]]] = {}
+        self._others: list[tuple[str, int, int, int]] = []
+
+    def depend_on(self, path: PathLike) -> None:
+        """Name a source that came to light while parsing, before reading it."""
+        self._others.append(file_identity(path))
 
     def append(self, name: str, rows: Array) -> None:
         """Add rows, perhaps none, to an array. The first call fixes its dtype and the shape of a row."""
@@ -73,6 +79,18 @@ class Writer:
     def length(self, name: str) -> int:
         """How many rows the array has so far."""
         return self._layouts[name][1][0] if name in self._layouts else 0
+
+    @contextlib.contextmanager
+    def scratch_file(self, blocks: Iterable[bytes]) -> Iterator[Path]:
+        """A temporary file of `blocks`, for a library that reads only by path."""
+        with _writing():
+            scratch = tempfile.TemporaryDirectory(dir=self._folder)
+        with scratch:
+            path = Path(scratch.name, "scratch")
+            for block in itertools.chain([b""], blocks):
+                with _writing(), path.open("ab") as file:
+                    file.write(block)
+            yield path
 
     def _run(self, parse: "Callable[[Writer], None]", seal: "Callable[[Writer], None] | None") -> Parsed:
         try:
@@ -109,7 +127,13 @@ def parsed(
         return _load(folder, key) or _store(folder, key, parse)
     with contextlib.suppress(_CannotWriteError):
         return Writer(lambda _: tempfile.TemporaryFile())._run(parse, None)
-    return Writer(lambda _: io.BytesIO())._run(parse, None)
+    try:
+        return Writer(lambda _: io.BytesIO())._run(parse, None)
+    except _CannotWriteError as error:
+        raise OSError(
+            f"there is nowhere to unpack {sources[0]} ({error.__cause__}): "
+            "set FEEDLINE_CACHE to a writable folder with room"
+        ) from None
 
 
 class _CannotWriteError(Exception):
@@ -143,7 +167,8 @@ def _store(folder: Path, key: str, parse: Callable[[Writer], None]) -> Parsed:
         for number, (name, file) in enumerate(writer._files.items()):
             os.utime(folder / str(number), ns=(past, past))
             arrays.append((name, writer._layouts[name], _stamp(file)))
-        manifest = json.dumps({"key": key, "arrays": arrays, "facts": writer.facts}).encode()
+        entry = {"key": key, "others": writer._others, "arrays": arrays, "facts": writer.facts}
+        manifest = json.dumps(entry).encode()
         # The entry exists from the moment that its manifest does.
         with atomic_write(folder / _MANIFEST) as partial:
             partial.write_bytes(b"%08x" % zlib.crc32(manifest) + manifest)
@@ -153,7 +178,7 @@ def _store(folder: Path, key: str, parse: Callable[[Writer], None]) -> Parsed:
     with _writing():
         folder.mkdir()
     try:
-        return Writer(lambda number: (folder / str(number)).open("x+b"))._run(parse, seal)
+        return Writer(lambda number: (folder / str(number)).open("x+b"), folder)._run(parse, seal)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -163,6 +188,8 @@ def _load(folder: Path, key: str) -> Parsed | None:
     try:
         text = (folder / _MANIFEST).read_bytes()
         if int(text[:8], 16) != zlib.crc32(text[8:]) or (manifest := json.loads(text[8:]))["key"] != key:
+            return None
+        if any(list(file_identity(other[0])) != other for other in manifest["others"]):
             return None
         arrays = {}
         for number, (name, layout, stamp) in enumerate(manifest["arrays"]):

@@ -1,0 +1,130 @@
+"""Columns on their way through the parsed cache: written a client at a time, and opened again."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.category import CategoryColumn
+from feedline.data.column import Column
+from feedline.data.dense import DenseColumn
+from feedline.data.parsed import Parsed, Writer
+from feedline.data.ragged import RaggedColumn
+from feedline.errors import DataError
+from feedline.read.common import as_labels
+
+_USUAL_NAMES = {"pixels": "image", "images": "image", "labels": "label"}
+_CLIENT_NAMES = "client\0names"
+_CODES_AT_ONCE = 1 << 22
+
+
+def column_names(source: Path, fields: Iterable[str]) -> dict[str, str]:
+    """Each field of a file under the name of its column: `pixels` becomes `image`."""
+    names = {field: field for field in fields}
+    for field, usual in _USUAL_NAMES.items():
+        if field in names and usual not in names:
+            names = {usual if name == field else name: old for name, old in names.items()}
+    if not names:
+        raise DataError(f"{source} holds no examples")
+    return names
+
+
+def channels_last(images: Array) -> Array:
+    """A view of (N, C, H, W) images as (N, H, W, C). Other shapes are left alone."""
+    is_planar = images.ndim == 4 and images.shape[1] <= 4 < images.shape[3]
+    return images.transpose(0, 2, 3, 1) if is_planar else images
+
+
+class Fields:
+    """Writes columns, and refuses parts of one that do not fit together. `owner` names a part in errors."""
+
+    def __init__(self, source: Path, writer: Writer) -> None:
+        self.source, self.writer = source, writer
+        self._firsts: dict[str, tuple[Any, tuple[int, ...], str]] = {}
+        self._kinds: dict[str, str] = writer.facts.setdefault("kinds", {})
+        self._lengths: dict[str, list[int]] = writer.facts.setdefault("lengths", {})
+
+    def expect(self, name: str, dtype: Any, shape: tuple[int, ...], owner: str) -> None:
+        first_dtype, first_shape, first_owner = self._firsts.setdefault(name, (dtype, shape, owner))
+        if dtype is not first_dtype and str(dtype) != str(first_dtype):
+            raise DataError(
+                f"{self.source}: {name!r} has dtype {first_dtype} in {first_owner}, but {dtype} in {owner}. "
+                "Their scales may differ too, so convert them to one dtype."
+            )
+        if shape != first_shape:
+            raise DataError(
+                f"{self.source}: a row of {name!r} has shape {first_shape} in {first_owner}, but {shape} in "
+                f"{owner}. Store them at one size."
+            )
+
+    def add(self, name: str, rows: Array, owner: str) -> None:
+        self.expect(name, rows.dtype, rows.shape[1:], owner)
+        self.store(name, rows)
+
+    def store(self, name: str, rows: Array) -> None:
+        """`add`, for rows that are known to fit."""
+        self._kinds[name] = "dense"
+        self.writer.append(name, as_labels(rows) if name == "label" and rows.ndim < 3 else rows)
+
+    def add_ragged(self, name: str, values: Array, lengths: Array, owner: str) -> None:
+        """Rows whose values lie end to end. If all turn out to be of one length, the column is dense."""
+        self.expect(name, values.dtype, values.shape[1:], owner)
+        self._kinds[name] = "ragged"
+        extremes = [*self._lengths.get(name, ()), int(lengths.min()), int(lengths.max())]
+        self._lengths[name] = [min(extremes), max(extremes)]
+        self.writer.append_ragged(name, as_labels(values) if name == "label" else values, lengths)
+
+    def add_text(self, name: str, content: Array, lengths: Array | Sequence[int], owner: str) -> None:
+        """Strings whose bytes lie end to end."""
+        self.expect(name, "text", (), owner)
+        self._kinds[name] = "text"
+        if content.max(initial=0) >= 0x80:
+            try:
+                # The spaces keep a character from spanning two rows.
+                np.insert(content, np.cumsum(lengths), ord(" ")).tobytes().decode()
+            except UnicodeDecodeError as error:
+                raise DataError(
+                    f"{self.source}: {name!r} in {owner} holds bytes that are not UTF-8 text ({error.reason})"
+                ) from None
+        self.writer.append_ragged(name, content, lengths)
+
+    def add_strings(self, name: str, strings: Sequence[bytes], owner: str) -> None:
+        self.add_text(name, np.frombuffer(b"".join(strings), np.uint8), list(map(len, strings)), owner)
+
+    def name_clients(self, names: Sequence[str] | Sequence[int]) -> None:
+        if "client" in self._firsts:
+            raise DataError(
+                f"{self.source} has a field named 'client', which is the column of its clients' ids"
+            )
+        self._kinds["client"] = "category"
+        self.writer.facts[_CLIENT_NAMES] = list(names)
+        self.writer.append("client", np.empty(0, np.int32))
+
+    def add_owners(self, codes: Sequence[int] | Array, counts: Sequence[int] | int = 1) -> None:
+        """The next `counts[i]` rows belong to the client at place `codes[i]` among the names."""
+        owners, repeats = np.broadcast_arrays(np.asarray(codes, np.int32), np.asarray(counts, np.int64))
+        step = max(1, _CODES_AT_ONCE // int(repeats.max(initial=1)))
+        for start in range(0, len(owners), step):
+            self.writer.append("client", owners[start : start + step].repeat(repeats[start : start + step]))
+
+
+def stored_columns(found: Parsed) -> dict[str, Column]:
+    """The columns that a Fields wrote, with `client` last."""
+    kinds = found.facts["kinds"]
+    return {name: _stored(found, name, kinds[name]) for name in sorted(kinds, key="client".__eq__)}
+
+
+def _stored(found: Parsed, name: str, kind: str) -> Column:
+    if kind == "category":
+        return CategoryColumn(found.arrays[name], found.facts[_CLIENT_NAMES])
+    if kind == "text":
+        return found.strings(name)
+    array = found.arrays[name]
+    if kind == "ragged":
+        shortest, longest = found.facts["lengths"][name]
+        if shortest != longest or not longest:
+            return RaggedColumn(*found.ragged(name))
+        array = array if longest == 1 else array.reshape(-1, longest, *array.shape[1:])
+    return DenseColumn(channels_last(array) if name == "image" else array)

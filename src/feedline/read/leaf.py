@@ -1,0 +1,150 @@
+"""The JSON files of the LEAF benchmark."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array, PathLike
+from feedline.data.dataset import Dataset
+from feedline.data.encoded import EncodedImages
+from feedline.data.files import Files
+from feedline.data.origin import by_reference
+from feedline.data.parsed import Writer, parsed
+from feedline.errors import DataError
+from feedline.read.common import dataset_of, existing
+from feedline.read.fields import Fields, stored_columns
+from feedline.read.locate import locate_images, require_all
+
+_FEMNIST_SHAPE = (28, 28)
+_CELEBA_FOLDER = "raw/img_align_celeba"
+
+
+@by_reference("path", "images")
+def leaf(
+    path: PathLike, split: str | None = None, *, images: PathLike | None = None, truncated: bool = False
+) -> Dataset:
+    """One JSON file, a folder of them, or the subfolder `split` of a folder, which is "train" by default.
+
+    `y` becomes `label`, and the users `client`. `x` becomes `image` where it holds pictures: FEMNIST's 784
+    values, or names of files in the folder `images`, which for CelebA is found where LEAF puts it.
+    """
+    source = existing(path)
+    files = _json_files(source, split)
+    found = parsed("leaf", files, lambda writer: _parse(source, files, writer))
+    columns = stored_columns(found)
+    if found.facts["kinds"].get("x") == "text":
+        if images is None and columns["x"].item(0).endswith(".jpg"):
+            images = next(filter(Path.is_dir, (up / _CELEBA_FOLDER for up in files[0].parents[:3])), None)
+        if images is not None:
+            names, folder = columns["x"].whole().tolist(), Path(images)
+            paths = locate_images(source, folder, names)
+            require_all(source, folder, names, paths, "Is images= the right folder?")
+            columns["image"] = EncodedImages(Files(folder, list(filter(None, paths))), truncated)
+    elif images is not None:
+        raise DataError(f"{source} holds no names of image files, so images= does not apply")
+    return dataset_of(path, columns)
+
+
+def _json_files(source: Path, split: str | None) -> list[Path]:
+    if source.is_file():
+        return [source]
+    folders = [source / (split or "train"), source / "data" / (split or "train")]
+    if split in (None, source.name):
+        folders.insert(0, source)
+    for folder in folders:
+        if files := sorted(file for file in folder.glob("*.json") if not file.name.startswith(".")):
+            return files
+    raise DataError(f"there are no .json files in {' or '.join(map(str, folders))}")
+
+
+def _parse(source: Path, files: list[Path], writer: Writer) -> None:
+    fields = Fields(source, writer)
+    homes: dict[str, Path] = {}
+    counts: list[int] = []
+    labels: list[Array] = []
+    for file in files:
+        for user, (x, y) in _users(file).items():
+            if homes.setdefault(user, file) != file:
+                raise DataError(
+                    f"user {user!r} is in both {homes[user]} and {file}: read one split at a time"
+                )
+            counts.append(len(y))
+            if y:
+                owner = f"user {user!r} of {file.name}"
+                _add_inputs(fields, x, owner)
+                if all(isinstance(value, str) for value in y):
+                    fields.add_strings("label", _encoded(y), owner)
+                else:
+                    labels.append(_numbers(fields, "y", y, owner))
+                    fields.expect("label", "numbers", labels[-1].shape[1:], owner)
+    if not any(counts):
+        raise DataError(f"{source} holds no examples")
+    if labels:
+        # Together, since one user's real-valued labels may all happen to be whole.
+        fields.store("label", np.concatenate(labels))
+    places = {user: place for place, user in enumerate(sorted(homes))}
+    fields.name_clients(list(places))
+    fields.add_owners([places[user] for user in homes], counts)
+
+
+def _users(file: Path) -> dict[str, tuple[list[Any], list[Any]]]:
+    try:
+        content = json.loads(file.read_bytes())
+        data = content["user_data"]
+        users = {user: (data[user]["x"], data[user]["y"]) for user in data}
+        listed = [str(user) for user in content["users"]]
+        declared = dict(zip(listed, content["num_samples"], strict=True)) if "num_samples" in content else {}
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{file} is truncated, or is not LEAF's JSON: {error}") from None
+    except (KeyError, TypeError) as error:
+        raise DataError(
+            f"{file} is not LEAF's JSON, which has 'users', and 'user_data' with each one's 'x' and 'y' "
+            f"({error!r})"
+        ) from None
+    if odd := users.keys() ^ set(listed):
+        raise DataError(f"{file}: user {min(odd)!r} is in only one of 'users' and 'user_data'")
+    for user, (x, y) in users.items():
+        if not isinstance(x, list) or not isinstance(y, list):
+            raise DataError(f"{file}: the 'x' and 'y' of user {user!r} must be lists")
+        if not len(x) == len(y) == declared.get(user, len(y)):
+            raise DataError(
+                f"{file}: user {user!r} has {len(x):,} 'x' and {len(y):,} 'y' values, "
+                f"and 'num_samples' says {declared.get(user, 'nothing')}"
+            )
+    return {user: users[user] for user in listed}
+
+
+def _add_inputs(fields: Fields, x: list[Any], owner: str) -> None:
+    first = x[0]
+    if all(isinstance(row, str) for row in x):
+        fields.add_strings("x", _encoded(x), owner)
+    elif isinstance(first, list) and first and isinstance(first[0], str):
+        if not all(isinstance(row, list) and list(map(type, row)) == [str] * len(first) for row in x):
+            raise DataError(f"{fields.source}: the rows of 'x' in {owner} are not all {len(first)} strings")
+        fields.expect("x", "text", (len(first),), owner)
+        for place, strings in enumerate(zip(*x, strict=True)):
+            fields.add_strings(f"x_{place}", _encoded(strings), owner)
+    else:
+        rows = _numbers(fields, "x", x, owner).astype(np.float32)
+        fields.expect("x", rows.dtype, rows.shape[1:], owner)
+        rows = rows.reshape(-1, *_FEMNIST_SHAPE) if rows.shape[1:] == (784,) else rows
+        fields.add("image" if rows.ndim > 2 else "x", rows, owner)
+
+
+def _numbers(fields: Fields, key: str, rows: list[Any], owner: str) -> Array:
+    try:
+        array = np.array(rows)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "bif":
+        raise DataError(
+            f"{fields.source}: the rows of {key!r} in {owner} are neither strings nor numbers of one shape"
+        )
+    return array
+
+
+def _encoded(strings: Any) -> list[bytes]:
+    # JSON can spell half a surrogate pair, as cut-off tweets do. UTF-8 cannot.
+    return [string.encode(errors="replace") for string in strings]
