@@ -11,7 +11,7 @@ from feedline.errors import whole_number
 from feedline.order.streams import stream
 from feedline.partition.dealing import apportion, even, repair
 
-MOST_CLIENTS = 100_000_000
+MOST_CLIENTS = 20_000_000
 # Beyond these, sums and logarithms of gamma draws leave the range of a float.
 _ALPHA_RANGE = (1e-100, 1e100)
 
@@ -35,6 +35,11 @@ def client_count(dataset: Dataset, num_clients: Any, min_size: Any = 1) -> int:
             f"{count:,} clients of at least {min_size:,} need {count * min_size:,} rows, but the data set has "
             f"{len(dataset):,}: ask for fewer clients, or fewer rows for each"
         )
+    return within_limit(count)
+
+
+def within_limit(num_clients: Any) -> int:
+    count = whole_number("num_clients", num_clients, 1)
     if count > MOST_CLIENTS:
         raise ValueError(f"num_clients may be at most {MOST_CLIENTS:,}, not {count:,}")
     return count
@@ -76,21 +81,28 @@ def concentrations(name: str, alpha: Any, count: int, each: str) -> Array:
     return alphas
 
 
+def given_sizes(sizes: Any, num_clients: int) -> Array:
+    if isinstance(sizes, str) or callable(sizes):
+        raise TypeError(f"sizes must be one number a client, as in fl.partition.sizes.linear({num_clients})")
+    checked = amounts("sizes", sizes, (num_clients,), "one for each client")
+    if not checked.any():
+        raise ValueError("sizes are all zero")
+    return checked
+
+
 def client_sizes(
-    sizes: Any, rows: int, num_clients: int, min_size: int, seed: int
+    sizes: Any, rows: int, num_clients: int, min_size: int, seed: int, unit: str = "rows"
 ) -> tuple[Array, dict[str, int]]:
     """Each client's number of rows, and the repair's report. `sizes` is None, counts (ints) or shares (floats)."""
     if sizes is None:
         counts = even(rows, num_clients)
     else:
-        counts = amounts("sizes", sizes, (num_clients,), "one for each client")
+        counts = given_sizes(sizes, num_clients)
         if counts.dtype.kind == "f":
-            if not counts.any():
-                raise ValueError("sizes are all zero")
             counts = apportion(key_for(seed, "sizes"), counts / counts.max(), rows)
         elif (asked := sum(counts.tolist())) != rows:
             raise ValueError(
-                f"sizes add up to {asked:,} rows, but the data set has {rows:,}. Whole numbers are counts: "
-                "give floats for shares, or take dataset.subset(rows) to use part of the data."
+                f"sizes add up to {asked:,}, but there are {rows:,} {unit} to divide. Whole numbers are counts: "
+                "give floats for shares, or first take the part of the data set that you want."
             )
     return repair(key_for(seed, "repair"), counts, int(min_size))

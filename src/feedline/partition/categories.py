@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.data.category import CategoryColumn
 from feedline.data.column import Column
 from feedline.data.dataset import Dataset, Source
 from feedline.data.ragged import StringColumn
 from feedline.partition.dealing import tally
-
-# Whole numbers in a range up to this are coded by counting, not by sorting.
-COUNTED_RANGE = 1 << 20
 
 
 class Categories(NamedTuple):
@@ -45,7 +43,7 @@ def scalars(dataset: Dataset, name: str) -> Array:
 def categories(dataset: Dataset, name: str, keep_empty: bool = False) -> Categories:
     """The distinct values of a column. `keep_empty` adds those that its file lists with no rows."""
     source = dataset.source(name)
-    if hasattr(source.column, "codes"):
+    if isinstance(source.column, CategoryColumn):
         return _named(source, source.column.codes, source.column.names, keep_empty)
     if isinstance(source.column, StringColumn):
         return _named(source, *_encoded(source.column), keep_empty)
@@ -82,7 +80,7 @@ def is_real(values: Array) -> bool:
 
 
 def _named(source: Source, codes: Array, names: Array, keep_empty: bool) -> Categories:
-    spelt = list(names.tolist() if isinstance(names, np.ndarray) else names)
+    spelt = names.tolist()
     order = np.array(sorted(range(len(spelt)), key=spelt.__getitem__), np.int64)
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
@@ -90,7 +88,7 @@ def _named(source: Source, codes: Array, names: Array, keep_empty: bool) -> Cate
     # A view that leaves a client's rows out leaves the client out.
     kept = tally(codes, len(order)) == 0 if keep_empty else False
     codes = codes if source.rows is None else codes[source.rows]
-    return _occurring(codes, np.array(spelt, object)[order], kept)
+    return _occurring(codes, names[order], kept)
 
 
 def _occurring(codes: Array, values: Array, kept: Array | bool = False) -> Categories:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.data.ragged import offsets_of
 from feedline.jit import kernel
 from feedline.order.streams import bits, uniform
-from feedline.partition.variates import permutation, shuffle, total
+from feedline.partition.variates import below, permutation, shuffle, total
 
 
 class Groups(NamedTuple):
@@ -26,6 +27,14 @@ def grouped(owners: Array, count: int) -> Groups:
     groups = Groups(np.empty(len(owners), np.int64), np.zeros(count + 1, np.int64))
     _counting_sort(owners.astype(np.int32, copy=False), *groups)
     return groups
+
+
+def selected(groups: Groups, positions: Array) -> Groups:
+    """Only the groups at `positions`, in that order."""
+    starts = groups.offsets[positions]
+    sizes = groups.offsets[positions + 1] - starts
+    offsets = offsets_of(sizes)
+    return Groups(groups.rows[np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)], offsets)
 
 
 def repeated(sizes: Array) -> Array:
@@ -91,6 +100,22 @@ def deal(key: np.uint64, codes: Array, class_sizes: Array, seats: Array) -> Arra
         owners[row] = seats[cursors[codes[row]]]
         cursors[codes[row]] += 1
     return owners
+
+
+@kernel
+def spread(key: np.uint64, weights: Array, offsets: Array, totals: Array) -> Array:
+    """Divide `totals[i]` in proportion to `weights[offsets[i]:offsets[i + 1]]`.
+
+    Each share is rounded up or down at random, so that over many classes no client gains by rounding.
+    """
+    counts = np.zeros(len(weights), np.int64)
+    for run in range(len(totals)):
+        running = np.cumsum(weights[offsets[run] : offsets[run + 1]])
+        start, given = (below(key, run, 1 << 16) + 0.5) / (1 << 16), 0
+        for place in range(len(running) if totals[run] else 0):
+            cut = int(running[place] / running[-1] * totals[run] + start)
+            counts[offsets[run] + place], given = cut - given, cut
+    return counts
 
 
 @kernel

@@ -11,13 +11,13 @@ _DEEPEST = 64
 
 
 @kernel
-def seats_per_class(key: np.uint64, class_sizes: Array, order: Array, alphas: Array, full: float) -> Array:
-    """Divide each class, in `order`, by Dirichlet shares over the clients that have under `full` rows."""
+def seats_per_class(key: np.uint64, class_sizes: Array, alphas: Array, full: float) -> Array:
+    """Divide each class in turn by Dirichlet shares over the clients that have under `full` rows."""
     seats = np.empty(class_sizes.sum(), np.int32)
     stops = np.cumsum(class_sizes)
     sizes = np.zeros(len(alphas), np.int64)
     tree = _sum_tree(alphas)
-    for code in order:
+    for code in range(len(class_sizes)):
         own = seats[stops[code] - class_sizes[code] : stops[code]]
         _divide(bits(key, code), tree, own)
         for client in own:

@@ -17,13 +17,25 @@ class Ids(list[Id]):
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse  # type: ignore[assignment]
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse  # type: ignore[assignment]
 
+    @classmethod
+    def up_to(cls, count: int) -> "Ids":
+        ids = cls(range(count))
+        ids.counted = True
+        return ids
+
     def __reduce__(self) -> Any:
-        return Ids, (range(len(self)) if self.counted else list(self),)
+        return (Ids.up_to, (len(self),)) if self.counted else (Ids, (list(self),))
 
     @functools.cached_property
     def counted(self) -> bool:
         """Whether they are 0..n-1."""
         return self == list(range(len(self)))
+
+    def position(self, client: Any) -> int:
+        position = self.find(client)
+        if position < 0:
+            raise KeyError(f"no client {client!r}: the ids are {listed(self, len(self))}")
+        return position
 
     def find(self, client: Any) -> int:
         """The position of the id that is spelt as `client` is, or -1."""

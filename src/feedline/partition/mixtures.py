@@ -13,7 +13,6 @@ from feedline.partition.clients import Clients
 from feedline.partition.dealing import deal, grouped, repair_seats, repeated
 from feedline.partition.dirichlet_draws import classes_per_client, seats_per_class
 from feedline.partition.recipe import Recipe
-from feedline.partition.variates import permutation
 
 
 def dirichlet(
@@ -35,12 +34,13 @@ def dirichlet(
     num_clients = client_count(dataset, num_clients, min_size)
     alphas = concentrations("alpha", alpha, num_clients, "client")
     codes, _, class_sizes = class_categories(dataset, by)
-    order = permutation(key_for(seed, "class order"), len(class_sizes))
     full = len(dataset) / num_clients if balance else np.inf
-    seats = seats_per_class(key_for(seed, "dirichlet"), class_sizes, order, alphas, full)
+    seats = seats_per_class(key_for(seed, "dirichlet"), class_sizes, alphas, full)
     repair = repair_seats(key_for(seed, "repair"), seats, num_clients, int(min_size))
     owners = deal(key_for(seed, "deal"), codes, class_sizes, seats)
-    recipe = Recipe("dirichlet", {"alpha": alpha, "balance": balance, "seed": seed}, by, repair=repair)
+    recipe = Recipe(
+        "dirichlet", {"alpha": alpha, "balance": balance or None, "seed": seed}, by, repair=repair
+    )
     return Clients(dataset, *grouped(owners, num_clients), recipe)
 
 
@@ -65,7 +65,7 @@ def dirichlet_per_client(
     codes, _, class_sizes = class_categories(dataset, by)
     alphas = concentrations("alpha", alpha, len(class_sizes), "class")
     owners = _fill(seed, "classes", counts, codes, class_sizes, alphas)
-    recipe = Recipe("dirichlet_per_client", {"alpha": alpha, "seed": seed}, by, repair=repair)
+    recipe = Recipe("dirichlet_per_client", {"alpha": alpha, "sizes": sizes, "seed": seed}, by, repair=repair)
     return Clients(dataset, *grouped(owners, num_clients), recipe)
 
 
@@ -98,7 +98,7 @@ def dirichlet_two_level(
         owners[members] = holders[
             _fill(seed, family, held, codes.astype(np.int32), class_sizes, fine_alphas[kinds])
         ]
-    arguments = {"coarse_alpha": coarse_alpha, "fine_alpha": fine_alpha, "coarse": coarse, "seed": seed}
+    arguments = {"coarse_alpha": coarse_alpha, "fine_alpha": fine_alpha, "sizes": sizes, "seed": seed}
     recipe = Recipe("dirichlet_two_level", arguments, by, repair=repair)
     return Clients(dataset, *grouped(owners, num_clients), recipe)
 

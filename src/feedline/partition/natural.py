@@ -43,7 +43,7 @@ def silos(
         ids = checked_ids(num_clients)
         homes = _homes(Ids(values.tolist()), num_clients, column)
     else:
-        ids = Ids(range(client_count(dataset, num_clients)))
+        ids = Ids.up_to(client_count(dataset, num_clients))
         if len(ids) > len(values):
             raise ValueError(f"column {column!r} has {len(values):,} ids, too few for {len(ids):,} silos")
         homes = repeated(even(len(values), len(ids)))

@@ -21,7 +21,8 @@ class Recipe:
     """What was done to the clients since."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "arguments", {name: _plain(value) for name, value in self.arguments.items()})
+        given = {name: _plain(value) for name, value in dict(self.arguments).items() if value is not None}
+        object.__setattr__(self, "arguments", given)
 
     def then(self, step: str) -> "Recipe":
         return replace(self, steps=[*self.steps, step])

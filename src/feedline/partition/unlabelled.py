@@ -37,10 +37,9 @@ def iid(
         raise ValueError(
             f"column {group!r} has {units:,} groups, too few to give {num_clients:,} clients {min_size} each"
         )
-    counts, repair = client_sizes(sizes, units, num_clients, min_size, seed)
+    counts, repair = client_sizes(sizes, units, num_clients, min_size, seed, "groups" if group else "rows")
     owners = _shuffled(key_for(seed, "iid"), repeated(counts))
-    options = {name: value for name, value in (("group", group), ("sizes", sizes)) if value is not None}
-    recipe = Recipe("iid", {**options, "seed": seed}, owner=group, repair=repair)
+    recipe = Recipe("iid", {"group": group, "sizes": sizes, "seed": seed}, owner=group, repair=repair)
     return Clients(dataset, *grouped(owners if groups is None else owners[groups.codes], num_clients), recipe)
 
 
@@ -67,7 +66,9 @@ def continuous(
     _break_ties(key_for(seed, "ties"), scores, order)
     owners = np.empty(len(dataset), np.int32)
     owners[order] = repeated(counts)
-    recipe = Recipe("continuous", {"by": by, "strictness": strictness, "seed": seed}, by, repair=repair)
+    recipe = Recipe(
+        "continuous", {"by": by, "strictness": strictness, "sizes": sizes, "seed": seed}, by, repair=repair
+    )
     return Clients(dataset, *grouped(owners, num_clients), recipe)
 
 

@@ -131,7 +131,8 @@ def logs(values: Array) -> Array:
 
 def shares_from_logs(values: Array) -> Array:
     """Shares of 1 in proportion to e to each value."""
-    weights = _exps(values - values.max())
+    # A share too small for a float stays above zero: zero would mean that the client must have nothing.
+    weights = _exps(np.maximum(values - values.max(), -600.0))
     return weights / total(weights)
 
 

@@ -1,0 +1,114 @@
+"""Vertical splits: every party has all the rows, and some of the columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.column import Column
+from feedline.data.dataset import Dataset, Source
+from feedline.data.ragged import offsets_of
+from feedline.errors import whole_number
+from feedline.partition.arguments import check_dataset, client_sizes, key_for
+from feedline.partition.variates import permutation
+
+
+def vertical(
+    dataset: Dataset,
+    num_clients: int | Sequence[Sequence[str]],
+    *,
+    sizes: Any = None,
+    features: str | None = None,
+    active: Sequence[str] | None = None,
+    shared: Sequence[str] = (),
+    shuffle: bool = False,
+    seed: int = 0,
+) -> dict[int, Dataset]:
+    """Divide the columns among parties 0..n-1 (Flower Datasets' vertical partitioners).
+
+    Give a number of parties, for runs of columns that are equal or follow `sizes`; or each party's columns.
+    `features` names one column of vectors, whose entries are divided instead. Party 0 also gets the `active`
+    columns, by default the label, and every party gets the `shared` ones.
+    """
+    check_dataset(dataset)
+    given = [_names(part) for part in num_clients] if isinstance(num_clients, Sequence) else None
+    shared = _names(shared)
+    placed = [*shared, *(name for part in given or () for name in part), *([features] if features else [])]
+    active = (
+        [name for name in dataset.columns if name == "label" and name not in placed]
+        if active is None
+        else active
+    )
+    placed += _names(active)
+    for name in placed:
+        dataset.source(name)
+        if placed.count(name) > 1:
+            raise ValueError(
+                f"column {name!r} is listed twice: to give it to every party, list it in shared alone"
+            )
+    free = [name for name in dataset.columns if name not in placed]
+    if free and (given is not None or features):
+        raise ValueError(
+            f"no party gets {free}: list them in active or shared, or leave them out with select"
+        )
+    if given is not None:
+        if features or sizes is not None or shuffle:
+            raise ValueError(
+                "features, sizes and shuffle go with a number of parties, not with lists of columns"
+            )
+        parties = [(dataset, part) for part in given]
+    elif features:
+        column, rows = dataset.source(features)
+        if column.ragged or len(column.shape) != 1:
+            raise ValueError(f"features must be a column of vectors, but its rows have shape {column.shape}")
+        runs = _runs(column.shape[0], num_clients, sizes, shuffle, seed)
+        parties = [
+            (dataset.with_source(features, Source(_Entries(column, run), rows)), [features]) for run in runs
+        ]
+    else:
+        runs = _runs(len(free), num_clients, sizes, shuffle, seed)
+        parties = [(dataset, [free[place] for place in run]) for run in runs]
+    return {
+        party: view.select(*own, *shared, *(active if party == 0 else ()))
+        for party, (view, own) in enumerate(parties)
+    }
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"expected a list of column names, as in [{names!r}]")
+    return list(names)
+
+
+def _runs(count: int, num_clients: Any, sizes: Any, shuffle: bool, seed: int) -> list[Array]:
+    parties = whole_number("num_clients", num_clients, 1)
+    if parties > count:
+        raise ValueError(
+            f"{parties} parties need a column each, but there are {count} to divide. "
+            "To divide the entries of one column of vectors, name it in features."
+        )
+    lengths, _ = client_sizes(sizes, count, parties, 1, seed, "columns")
+    order = permutation(key_for(seed, "vertical"), count) if shuffle else np.arange(count)
+    return [np.sort(run) for run in np.split(order, offsets_of(lengths)[1:-1])]
+
+
+class _Entries(Column):
+    """Some entries of each of a column's vectors."""
+
+    def __init__(self, vectors: Column, entries: Array) -> None:
+        self._vectors, self._entries = vectors, entries
+
+    def __len__(self) -> int:
+        return len(self._vectors)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._entries.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._vectors.dtype
+
+    def take(self, rows: Array) -> Array:
+        return self._vectors.take(rows).take(self._entries, axis=1)

@@ -1,0 +1,92 @@
+"""Who owns each row of a test set. -1 stands for nobody."""
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.dataset import Dataset
+from feedline.jit import kernel
+from feedline.partition.categories import categories, class_categories
+from feedline.partition.dealing import Groups, deal, grouped, repeated
+from feedline.partition.ids import Ids, listed
+from feedline.partition.variates import below
+
+
+def owners_by_id(ids: Ids, homes: Array, test: Dataset, column: str, drop: bool) -> Array:
+    """Each row goes to the home of its id. `homes` has a client's position for each of `ids`."""
+    codes, values, _ = class_categories(test, column)
+    places = np.array([ids.find(value) for value in values.tolist()], np.int64)
+    owners = np.where(places < 0, -1, homes[places])
+    if not drop:
+        _refuse_strangers(values[owners < 0], column, ", or by='label' to match by the mix of classes")
+    return owners[codes]
+
+
+def members(train: Dataset, column: str, split: Groups) -> tuple[Ids, Array]:
+    """The values of `column`, and the position of the client that has each."""
+    codes, values, _ = class_categories(train, column)
+    homes = np.full(len(values), -1)
+    homes[codes[split.rows]] = repeated(np.diff(split.offsets))
+    return Ids(values.tolist()), homes
+
+
+def owners_by_label(
+    key: np.uint64, train: Dataset, split: Groups, test: Dataset, by: str | None, nearest: bool, drop: bool
+) -> Array:
+    """Each class is divided as in training. With `nearest`, a number counts as the closest in training."""
+    trained, known = np.zeros(len(split.rows), np.int32), np.zeros(1)
+    codes = np.zeros(len(test), np.int32)
+    if by is not None:
+        trained, known, _ = categories(train.subset(split.rows), by)
+        codes, values, _ = categories(test, by)
+        if nearest and known.dtype.kind in "iufmM":
+            places = _nearest(known, values)
+        else:
+            _check_same_classes(train, test, by)
+            known_places = {value: place for place, value in enumerate(known.tolist())}
+            places = np.array([known_places.get(value, len(known)) for value in values.tolist()])
+        if not drop:
+            _refuse_strangers(values[places == len(known)], by)
+        codes = places.astype(np.int32)[codes]
+    by_class = grouped(trained, len(known) + 1)
+    class_sizes = np.bincount(codes, minlength=len(known) + 1)
+    seats = _rescale(key, repeated(np.diff(split.offsets))[by_class.rows], by_class.offsets, class_sizes)
+    return deal(~key, codes, class_sizes, seats)
+
+
+def _nearest(known: Array, values: Array) -> Array:
+    points = known.astype(np.float64)
+    wanted = values.astype(known.dtype) if known.dtype.kind in "mM" else values
+    return np.searchsorted((points[1:] + points[:-1]) / 2, wanted.astype(np.float64))
+
+
+def _check_same_classes(train: Dataset, test: Dataset, by: str) -> None:
+    """Class folders that were numbered apart give one id to different classes."""
+    ours, theirs = (dataset.source(by).column.classes or [] for dataset in (train, test))
+    for label, (first, second) in enumerate(zip(ours, theirs, strict=False)):
+        if first != second:
+            raise ValueError(
+                f"label {label} is {first!r} in training but {second!r} in the test set: "
+                "read the test set with the training set's classes"
+            )
+
+
+def _refuse_strangers(values: Array, column: str, advice: str = "") -> None:
+    if len(values):
+        raise ValueError(
+            f"the test set has {listed(values.tolist(), len(values))} in column {column!r}, which no client has "
+            f"in training. Pass unmatched='drop' to leave those rows out{advice}."
+        )
+
+
+@kernel
+def _rescale(key: np.uint64, seats: Array, offsets: Array, class_sizes: Array) -> Array:
+    """Sample each class's seats at even steps from a random start, so each share is rounded up or down."""
+    scaled = np.full(class_sizes.sum(), -1, np.int32)
+    place = 0
+    for code in range(len(class_sizes)):
+        had, wanted = offsets[code + 1] - offsets[code], class_sizes[code]
+        start = below(key, code, had)
+        for step in range(wanted if had else 0):
+            scaled[place + step] = seats[offsets[code] + (step * had + start) // wanted]
+        place += wanted
+    return scaled

@@ -1,0 +1,130 @@
+"""The file of a saved partition: an uncompressed `.npz` with a JSON header, and no pickles."""
+
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline.aliases import Array, PathLike
+from feedline.data.dataset import Dataset, Source
+from feedline.errors import DataError
+from feedline.partition.fingerprint import digest
+from feedline.partition.ids import Ids, checked_ids
+from feedline.partition.recipe import Recipe
+from feedline.storage import atomic_write
+
+FORMAT = "feedline-clients"
+VERSION = 1
+
+
+class Parts(NamedTuple):
+    """What Clients are made of."""
+
+    dataset: Dataset
+    rows: Array
+    offsets: Array
+    recipe: Recipe
+    ids: Ids
+    true_labels: dict[str, Source]
+
+
+def narrowed(numbers: Array) -> Array:
+    """Row numbers in the smallest type that holds them."""
+    return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))))
+
+
+def write(path: PathLike, parts: Parts) -> None:
+    dataset, rows, offsets, recipe, ids, true_labels = parts
+    clean = relabelled(dataset, true_labels)
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "recipe": asdict(recipe),
+        "ids": None if ids.counted else ids,
+        "length": len(dataset),
+        "columns": {name: _digest(clean, name, recipe) for name in dataset.columns},
+        "noisy": {name: _digest(dataset, name, recipe) for name in true_labels},
+    }
+    arrays: dict[str, Any] = {f"noisy{place}": dataset.column(name) for place, name in enumerate(true_labels)}
+    arrays.update(rows=narrowed(rows), offsets=narrowed(offsets))
+    with atomic_write(Path(path).expanduser()) as partial, partial.open("wb") as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+
+def read(path: PathLike, dataset: Dataset) -> Parts:
+    try:
+        header, arrays = _open(Path(path).expanduser())
+        recipe = Recipe(**header["recipe"])
+        rows, offsets = (arrays[name].astype(np.int64, casting="same_kind") for name in ("rows", "offsets"))
+        ids = Ids.up_to(len(offsets) - 1) if header["ids"] is None else checked_ids(header["ids"])
+        length, digests, noisy = int(header["length"]), dict(header["columns"]), dict(header["noisy"])
+        labels = {name: arrays[f"noisy{place}"] for place, name in enumerate(noisy)}
+        _check_consistent(rows, offsets, len(ids), length)
+    except DataError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise DataError(f"{path} is damaged, or was not written by Clients.save: {error}") from error
+    other = f"{path} was saved for another data set"
+    if length != len(dataset):
+        raise DataError(f"{other}: that had {length:,} rows, and this has {len(dataset):,}")
+    for name, saved in digests.items():
+        if name not in dataset.columns:
+            raise DataError(f"{other}: that had a column {name!r}, and this has {list(dataset.columns)}")
+        if _digest(dataset, name, recipe) not in (saved, noisy.get(name)):
+            raise DataError(
+                f"{other}: column {name!r} has other values, or another order. For a view of the same rows, "
+                "such as a resized one, use Clients.load(path, original).over(view)."
+            )
+    true_labels = {name: dataset.source(name) for name in labels}
+    for name, values in labels.items():
+        dataset = dataset.with_column(name, values)
+    return Parts(dataset, rows, offsets, recipe, ids, true_labels)
+
+
+def relabelled(dataset: Dataset, sources: dict[str, Source]) -> Dataset:
+    for name, source in sources.items():
+        dataset = dataset.with_source(name, source)
+    return dataset
+
+
+def _digest(dataset: Dataset, name: str, recipe: Recipe) -> str:
+    return digest(dataset, name, ("label", "client", recipe.by, recipe.owner))
+
+
+def _open(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
+            raise ValueError("it claims more bytes than it has")
+
+        def member(name: str) -> Array:
+            with archive.open(name) as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+
+        header = json.loads(member("header.npy").tobytes())
+        if header["format"] != FORMAT:
+            raise ValueError(f"its format is {header['format']!r}")
+        if header["version"] != VERSION:
+            raise DataError(
+                f"{path} is of version {header['version']}, but this Feedline reads version {VERSION}: upgrade it"
+            )
+        return header, {name.removesuffix(".npy"): member(name) for name in archive.namelist()}
+
+
+def _check_consistent(rows: Array, offsets: Array, clients: int, length: int) -> None:
+    fits = clients > 0 and offsets.shape == (clients + 1,) and rows.shape == (offsets[-1],)
+    if not fits or offsets[0] != 0 or (np.diff(offsets) < 0).any():
+        raise ValueError("its offsets do not fit its rows")
+    ordered = np.sort(rows)
+    if len(rows) and (ordered[0] < 0 or ordered[-1] >= length or (ordered[1:] == ordered[:-1]).any()):
+        raise ValueError("its rows are out of range, or repeated")
