@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feedline import catalog as catalog
     from feedline import partition as partition
     from feedline import presets as presets
     from feedline import read as read
+    from feedline import text as text
     from feedline import transforms as transforms
+    from feedline.catalog.loading import load as load
     from feedline.data.dataset import Dataset as Dataset
     from feedline.data.dataset import from_arrays as from_arrays
     from feedline.errors import DataError as DataError
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_MODULES = ("partition", "presets", "read", "transforms")
+_MODULES = ("catalog", "partition", "presets", "read", "text", "transforms")
 _HOMES = {
     "Clients": "partition.clients",
     "DataError": "errors",
@@ -25,6 +28,7 @@ _HOMES = {
     "Loader": "loader.loader",
     "Weighted": "order.samplers",
     "from_arrays": "data.dataset",
+    "load": "catalog.loading",
 }
 __all__ = [*_MODULES, *_HOMES]
 

@@ -1,0 +1,138 @@
+"""A hash table from tokens to their numbers, which compiled code can search."""
+
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.data.ragged import StringColumn
+from feedline.jit import helper, kernel
+from feedline.order.streams import bits
+from feedline.text.spans import SLACK, Spans, whole
+
+ABSENT = -1
+_FEWEST_SLOTS = 1024
+
+
+class TokenTable:
+    """Numbers tokens in the order they are added. `find` may be called from many threads at once."""
+
+    def __init__(self, tokens: Sequence[str] = ()) -> None:
+        # The numbers do not depend on the key. It is secret so that no text can be made to collide.
+        self._key = np.uint64(secrets.randbits(64))
+        self._allocate(len(tokens), 0)
+        self.add(spans_of(tokens))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def tokens(self) -> list[str]:
+        return StringColumn(self._spelling, self._offsets[: self._count + 1]).whole().tolist()
+
+    def find(self, spans: Spans) -> Array:
+        """The int64 number of each token, or ABSENT."""
+        numbers = np.empty(len(spans.starts), np.int64)
+        self._search(spans, numbers, 0, add=False)
+        return numbers
+
+    def add(self, spans: Spans) -> Array:
+        """The int64 number of each token. New ones get the next numbers."""
+        numbers = np.empty(len(spans.starts), np.int64)
+        done, self._count = self._search(spans, numbers, 0, add=True)
+        while done < len(numbers):
+            known = Spans(self._spelling, self._offsets[: self._count], self._offsets[1 : self._count + 1])
+            wanted = self._offsets[self._count] + spans.stops[done] - spans.starts[done]
+            self._allocate(self._count, int(wanted))
+            self.add(known)
+            done, self._count = self._search(spans, numbers, done, add=True)
+        return numbers
+
+    def _allocate(self, tokens: int, letters: int) -> None:
+        """Start empty, with room to spare for that many tokens and bytes."""
+        slots = max(_FEWEST_SLOTS, 1 << (2 * tokens).bit_length())
+        self._slots = np.zeros((slots, 2), np.uint64)
+        self._offsets = np.zeros(slots // 2 + 1, np.int64)
+        self._spelling = np.zeros(max(2 * letters, 8 * slots) + SLACK, np.uint8)
+        self._count = 0
+
+    def _search(self, spans: Spans, numbers: Array, first: int, add: bool) -> tuple[int, int]:
+        # One layout of array, whatever made the spans, is one kernel to compile.
+        starts, stops = np.ascontiguousarray(spans.starts[first:]), np.ascontiguousarray(spans.stops[first:])
+        table = (self._key, self._slots, self._offsets, self._spelling, self._count)
+        done, count = _number(spans.data, _eights(spans.data), starts, stops, *table, add, numbers[first:])
+        return first + done, count
+
+
+def spans_of(tokens: Sequence[str]) -> Spans:
+    column = StringColumn.of(tokens)
+    return whole(column.data, column.offsets)
+
+
+def _eights(data: Array) -> Array:
+    """Item i is the eight bytes from `data[i]` on."""
+    return np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
+
+
+@kernel
+def _number(
+    data: Array,
+    eights: Array,
+    starts: Array,
+    stops: Array,
+    key: np.uint64,
+    slots: Array,
+    offsets: Array,
+    spelling: Array,
+    count: int,
+    add: bool,
+    numbers: Array,
+) -> tuple[int, int]:
+    """Return how many tokens were numbered before the table filled up, and how many it now holds.
+
+    A slot is a digest, then a length and number + 1 in 32 bits each. Up to eight bytes, the digest is
+    one-to-one, so most words are found without reading their spelling.
+    """
+    last_slot = np.uint64(len(slots) - 1)
+    for token in range(len(starts)):
+        start, length = starts[token], stops[token] - starts[token]
+        digest = _digest(key, eights, start, length)
+        slot = (digest + np.uint64(length)) & last_slot
+        while True:
+            entry = np.int64(slots[slot, 1])
+            number = (entry & 0xFFFFFFFF) - 1
+            if entry == 0:
+                break
+            alike = slots[slot, 0] == digest and entry >> 32 == length
+            if alike and (length <= 8 or _same(data, start, spelling, offsets[number], length)):
+                break
+            slot = (slot + np.uint64(1)) & last_slot
+        if number == ABSENT and add:
+            end = offsets[count] + length
+            if count + 1 == len(offsets) or end + SLACK > len(spelling):
+                return token, count
+            for letter in range(length):
+                spelling[offsets[count] + letter] = data[start + letter]
+            number, count = np.int64(count), count + 1
+            offsets[count] = end
+            slots[slot, 0], slots[slot, 1] = digest, length << 32 | count
+        numbers[token] = number
+    return len(starts), count
+
+
+@helper
+def _digest(key: np.uint64, eights: Array, start: int, length: int) -> np.uint64:
+    while length > 8:
+        key = bits(key, eights[np.uint64(start)])
+        start, length = start + 8, length - 8
+    # Two shifts, since one of 64 bits is undefined.
+    half = np.uint64(32 - 4 * length)
+    return bits(key, eights[np.uint64(start)] << half << half)
+
+
+@helper
+def _same(left: Array, left_start: int, right: Array, right_start: int, length: int) -> bool:
+    for letter in range(length):
+        if left[np.uint64(left_start + letter)] != right[np.uint64(right_start + letter)]:
+            return False
+    return True

@@ -1,0 +1,69 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline.text import Vocabulary
+
+
+def test_lookups():
+    vocab = Vocabulary(["a", "[UNK]", "<eos>"], specials={"unknown": "[UNK]"})
+    assert (vocab["a"], vocab["zebra"], vocab.eos, vocab.pad) == (0, 1, 2, None)
+    assert "zebra" not in vocab
+    assert vocab.encode("a  zebra").tolist() == [0, 1]
+    assert vocab.decode(np.array([2, 0, -100])) == ["<eos>", "a"]
+    assert vocab.extended("a", "<mask>").mask == 3
+    with pytest.raises(KeyError, match="no unknown token"):
+        Vocabulary(["a"])["b"]
+    with pytest.raises(ValueError, match="'a' is repeated"):
+        Vocabulary("aba")
+
+
+def test_by_frequency(tmp_path):
+    (tmp_path / "text").write_text("c b a b\na <unk> d a\n")
+    counts = fl.text.count(tmp_path / "text")
+    assert list(counts.items()) == [("c", 1), ("b", 2), ("a", 3), ("<eos>", 2), ("<unk>", 1), ("d", 1)]
+    assert Vocabulary.from_counts(counts, 3).tokens == ("<pad>", "a", "b", "c", "<unk>", "<bos>", "<eos>")
+    assert Vocabulary.from_counts(counts, min_count=2).tokens[1:-3] == ("a", "b")
+    assert fl.text.count(fl.from_arrays(text=["b a", "", "a"])) == {"b": 1, "a": 2}
+
+
+@pytest.mark.parametrize(("start", "gap", "end"), [("", " ", "\n"), ("\ufeff", "\t", "\r\n\r\n")])
+def test_a_word_count_file_is_numbered_as_in_tensorflow_federated(tmp_path, start, gap, end):
+    lines = [f"w{number}{gap}{20_000 - number // 2}{end}" for number in range(12_000)]
+    (tmp_path / "counts").write_bytes((start + "".join(lines)).encode())
+    vocab = Vocabulary.from_counts(tmp_path / "counts", 10_000)
+    assert (vocab.pad, vocab["w0"], vocab["w9999"], vocab["w10000"]) == (0, 1, 10_000, 10_001)
+    assert (vocab.bos, vocab.eos) == (10_002, 10_003)
+
+
+def test_counts_as_json_and_bad_count_files(tmp_path):
+    path = tmp_path / "counts"
+    path.write_text(json.dumps({"rare": 1, "c#": 9, "java": 5}))
+    assert Vocabulary.from_counts(path, 2).tokens[1:-3] == ("c#", "java")
+    for text, message in [
+        ("a 1\nb,2\n", "line 2"),
+        ("word count\n", "line 1"),
+        ("", "must hold"),
+        ("[1]", "must hold"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(fl.DataError, match=message):
+            Vocabulary.from_counts(path)
+
+
+def test_save_and_load(tmp_path):
+    vocab = Vocabulary(["\n", "\r", " ", "é", '"', "?"], unit="characters", specials={"unknown": "?"})
+    vocab.save(tmp_path / "vocab.json")
+    assert Vocabulary.load(tmp_path / "vocab.json") == vocab == pickle.loads(pickle.dumps(vocab))
+    assert vocab != Vocabulary(vocab.tokens, unit="characters")
+    for text, message in [
+        ('{"version": 99}', "version is 99"),
+        ("[]", "not a vocabulary"),
+        ("a b", "not a vocabulary"),
+    ]:
+        (tmp_path / "vocab.json").write_text(text)
+        with pytest.raises(fl.DataError, match=message):
+            Vocabulary.load(tmp_path / "vocab.json")

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import feedline as fl
+from feedline.text import Corpus, Vocabulary
+
+pytestmark = pytest.mark.kernels
+
+
+def batchify(tokens, lanes):
+    return np.asarray(tokens[: len(tokens) // lanes * lanes], np.int64).reshape(lanes, -1)
+
+
+def assert_classic(batches, tokens, lanes, length):
+    data = batchify(tokens, lanes)
+    starts = range(0, data.shape[1] - 1, length)
+    for start, (inputs, targets) in zip(starts, batches, strict=True):
+        size = min(length, data.shape[1] - 1 - start)
+        assert inputs.dtype == targets.dtype == np.int64
+        assert inputs.shape == targets.shape == (lanes, length)
+        assert np.array_equal(inputs[:, :size], data[:, start : start + size])
+        assert np.array_equal(targets[:, :size], data[:, start + 1 : start + 1 + size])
+        assert (inputs[:, size:] == 0).all() and (targets[:, size:] == -100).all()
+
+
+@given(st.integers(1, 7), st.integers(1, 9), st.integers(0, 100))
+def test_lanes_equal_batchify(lanes, length, spare):
+    tokens = np.arange(1, 1 + lanes * max(length, 2) + spare, dtype=np.uint16)
+    windows = Corpus(tokens).windows(length, lanes)
+    columns = [windows.column(name).reshape(-1, lanes, length) for name in ("input", "target")]
+    assert_classic(zip(*columns, strict=True), tokens, lanes, length)
+    assert (windows.column("lane").reshape(-1, lanes) == np.arange(lanes)).all()
+
+
+def test_an_unshuffled_loader_continues_each_lane(real_data):
+    corpus = fl.text.read(real_data / "ptb" / "ptb.valid.txt")
+    assert_classic(fl.Loader(corpus.windows(64, lanes=100), 100), corpus.tokens, 100, 64)
+
+
+def test_without_lanes_every_token_but_the_first_is_a_target_once():
+    windows = Corpus([1, 2, 1, 1, 2, 2, 1, 2], Vocabulary(["x", "a", "b", "<pad>"])).windows(3)
+    assert windows.columns == ("input", "target")
+    assert windows.column("input").tolist() == [[1, 2, 1], [1, 2, 2], [1, 3, 3]]
+    assert windows.column("target").tolist() == [[2, 1, 1], [2, 2, 1], [2, -100, -100]]
+
+
+def test_rows_that_fill_a_last_batch_are_ignored_by_the_loss():
+    *_, last = fl.Loader(Corpus(np.arange(10)).windows(3), 2, last="pad")
+    assert last.target.tolist() == [[7, 8, 9], [-100] * 3]
+
+
+def test_whole_lanes_are_dealt_to_clients():
+    tokens = np.arange(1000)
+    clients = fl.partition.iid(Corpus(tokens).windows(8, lanes=10), 5, group="lane")
+    for client in clients.ids:
+        lanes = np.unique(clients[client].column("lane"))
+        held = batchify(tokens, 10)[lanes].ravel()
+        assert_classic(
+            fl.Loader(clients[client].subset(slice(0, 24)), 2), held.reshape(2, -1)[:, :97].ravel(), 2, 8
+        )
+
+
+def test_a_corpus_shorter_than_a_window():
+    with pytest.raises(ValueError, match="the corpus has 5 tokens, too few for a window of 64"):
+        Corpus(np.arange(5)).windows(64)
+    with pytest.raises(ValueError, match="each of 100 lanes has 5 tokens"):
+        Corpus(np.arange(500)).windows(64, lanes=100)
+    with pytest.raises(ValueError, match="length must be at least 1"):
+        Corpus(np.arange(5)).windows(0)
+
+
+def test_a_memory_map_in_another_byte_order(tmp_path):
+    np.arange(300, dtype=">u2").tofile(tmp_path / "train.bin")
+    windows = Corpus(np.memmap(tmp_path / "train.bin", ">u2", "r")).windows(4)
+    assert windows[70].input.tolist() == [280, 281, 282, 283]
