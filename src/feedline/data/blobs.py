@@ -9,6 +9,14 @@ from feedline.images.packed import Packed
 class Blobs(ABC):
     """One byte string a row, by random access, from any thread. Rows arrive as int64 and in range."""
 
+    @property
+    def blocks(self) -> Array | None:
+        """Rising row offsets, from 0 to the length, of the runs of rows that are stored together."""
+        return None
+
+    def expect(self, rows: Array) -> None:  # noqa: B027
+        """Start fetching `rows`, which will soon be read. It does not wait."""
+
     @abstractmethod
     def __len__(self) -> int: ...
 

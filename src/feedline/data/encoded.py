@@ -39,6 +39,13 @@ class EncodedImages(Column):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8)
 
+    @property
+    def blocks(self) -> Array | None:
+        return self.blobs.blocks
+
+    def expect(self, rows: Array) -> None:
+        self.blobs.expect(rows)
+
     def describe(self, row: int) -> str:
         return self.blobs.describe(row)
 

@@ -1,15 +1,18 @@
 """Pickling by reference: a reader's columns remember the call that made them."""
 
+import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec
 
 from feedline.data.column import Column
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
+from feedline.remote.address import Address
+from feedline.remote.copies import local_copy
 
 Arguments = ParamSpec("Arguments")
 
@@ -37,22 +40,36 @@ class Origin:
         return column
 
 
-def by_reference(*paths: str) -> Callable[[Callable[Arguments, Dataset]], Callable[Arguments, Dataset]]:
-    """Make a module-level reader's result pickle as the call itself.
+def by_reference(
+    *paths: str, in_place: Collection[str] = (), remote: bool = True
+) -> Callable[[Callable[Arguments, Dataset]], Callable[Arguments, Dataset]]:
+    """Make a module-level reader's result pickle as the call itself, and let it take fsspec addresses.
 
     `paths` names the arguments that are paths. They are made absolute, since the process that unpickles
-    may work in another folder.
+    may work in another folder. For an address, the reader gets the path of a local copy; or, if the argument
+    is among `in_place`, an Address. Every such reader takes `storage_options=`.
     """
 
     def decorate(reader: Callable[Arguments, Dataset]) -> Callable[Arguments, Dataset]:
         @functools.wraps(reader)
         def read(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Dataset:
+            options: Any = kwargs.pop("storage_options", None)
             call = inspect.signature(reader).bind(*args, **kwargs)
-            call.arguments.update(
-                {name: _absolute(call.arguments[name]) for name in paths & call.arguments.keys()}
-            )
-            dataset = reader(*call.args, **call.kwargs)
-            origin = Origin(read, call.arguments)
+            named = [name for name in paths if name in call.arguments]
+            arguments = call.arguments | {name: _absolute(call.arguments[name], options) for name in named}
+            copies = {}
+            for name in named:
+                call.arguments[name] = path = _absolute(arguments[name], options)
+                if isinstance(path, Address) and not remote:
+                    raise ValueError(
+                        f"{name}={path} must be local: the readers in feedline.read take addresses"
+                    )
+                if isinstance(path, Address) and name not in in_place:
+                    call.arguments[name] = local_copy(path)
+                    copies[str(call.arguments[name])] = str(path)
+            with _naming(copies):
+                dataset = reader(*call.args, **call.kwargs)
+            origin = Origin(read, arguments)
             for name in dataset.columns:
                 dataset.source(name).column.origin = (origin, name)
             return dataset
@@ -62,8 +79,22 @@ def by_reference(*paths: str) -> Callable[[Callable[Arguments, Dataset]], Callab
     return decorate
 
 
-def _absolute(path: Any) -> Any:
+def _absolute(path: Any, options: Any) -> Any:
     if isinstance(path, list | tuple):
-        return [_absolute(item) for item in path]
-    is_local = isinstance(path, str | os.PathLike) and "://" not in str(path)
-    return Path(path).expanduser().absolute() if is_local else path
+        return [_absolute(item, options) for item in path]
+    if isinstance(path, Address):
+        return path.sibling(path.url)  # The origin's own must not keep a reader's listing alive.
+    if not isinstance(path, str | os.PathLike):
+        return path
+    return Address(str(path), options) if "://" in str(path) else Path(path).expanduser().absolute()
+
+
+@contextlib.contextmanager
+def _naming(copies: dict[str, str]) -> Iterator[None]:
+    """Errors name the address, and not its copy."""
+    try:
+        yield
+    except DataError as error:
+        for copy, address in copies.items():
+            error.args = (str(error).replace(copy, address),)
+        raise
