@@ -7,8 +7,8 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.jit import helper, kernel
 
-SLACK = 8
-"""Bytes that follow the text of every `Spans`, so that kernels may read eight at a time."""
+SLACK = 16
+"""Bytes that follow the text of every `Spans`, so that kernels may read past a token's end."""
 
 _ASCII_SPACES = np.array([code < 128 and chr(code).isspace() for code in range(256)], np.uint8)
 

@@ -13,6 +13,7 @@ from feedline.text.spans import SLACK, Spans, whole
 
 ABSENT = -1
 _FEWEST_SLOTS = 1024
+_BLOCK = 256
 
 
 class TokenTable:
@@ -51,7 +52,7 @@ class TokenTable:
     def _allocate(self, tokens: int, letters: int) -> None:
         """Start empty, with room to spare for that many tokens and bytes."""
         slots = max(_FEWEST_SLOTS, 1 << (2 * tokens).bit_length())
-        self._slots = np.zeros((slots, 2), np.uint64)
+        self._slots = np.zeros((slots, 3), np.uint64)
         self._offsets = np.zeros(slots // 2 + 1, np.int64)
         self._spelling = np.zeros(max(2 * letters, 8 * slots) + SLACK, np.uint8)
         self._count = 0
@@ -90,21 +91,24 @@ def _number(
 ) -> tuple[int, int]:
     """Return how many tokens were numbered before the table filled up, and how many it now holds.
 
-    A slot is a digest, then a length and number + 1 in 32 bits each. Up to eight bytes, the digest is
-    one-to-one, so most words are found without reading their spelling.
+    A slot is a token's `_summary`, then its length and its number + 1 in 32 bits each. Up to 16 bytes, the
+    summary is the token itself, so nearly every word is found without a loop over its letters.
     """
     last_slot = np.uint64(len(slots) - 1)
+    ahead = np.zeros((_BLOCK, 4), np.uint64)
     for token in range(len(starts)):
+        place = token % _BLOCK
+        if place == 0:
+            _look_ahead(key, eights, starts[token : token + _BLOCK], stops[token:], slots, ahead)
         start, length = starts[token], stops[token] - starts[token]
-        digest = _digest(key, eights, start, length)
-        slot = (digest + np.uint64(length)) & last_slot
+        head, tail, slot = ahead[place, 0], ahead[place, 1], ahead[place, 2]
         while True:
-            entry = np.int64(slots[slot, 1])
+            entry = np.int64(slots[slot, 2])
             number = (entry & 0xFFFFFFFF) - 1
             if entry == 0:
                 break
-            alike = slots[slot, 0] == digest and entry >> 32 == length
-            if alike and (length <= 8 or _same(data, start, spelling, offsets[number], length)):
+            alike = (slots[slot, 0] == head) & (slots[slot, 1] == tail) & (entry >> 32 == length)
+            if alike and (length <= 16 or _same(data, start, spelling, offsets[number], length)):
                 break
             slot = (slot + np.uint64(1)) & last_slot
         if number == ABSENT and add:
@@ -115,19 +119,39 @@ def _number(
                 spelling[offsets[count] + letter] = data[start + letter]
             number, count = np.int64(count), count + 1
             offsets[count] = end
-            slots[slot, 0], slots[slot, 1] = digest, length << 32 | count
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = head, tail, length << 32 | count
         numbers[token] = number
     return len(starts), count
 
 
 @helper
-def _digest(key: np.uint64, eights: Array, start: int, length: int) -> np.uint64:
-    while length > 8:
-        key = bits(key, eights[np.uint64(start)])
-        start, length = start + 8, length - 8
-    # Two shifts, since one of 64 bits is undefined.
-    half = np.uint64(32 - 4 * length)
-    return bits(key, eights[np.uint64(start)] << half << half)
+def _look_ahead(
+    key: np.uint64, eights: Array, starts: Array, stops: Array, slots: Array, ahead: Array
+) -> None:
+    """Note summaries and first slots, and read those: with no branch waiting, the cache misses overlap."""
+    for token in range(len(starts)):
+        length = stops[token] - starts[token]
+        head, tail = _summary(key, eights, starts[token], length)
+        ahead[token, 0], ahead[token, 1] = head, tail
+        ahead[token, 2] = (bits(bits(key, head), tail) + np.uint64(length)) & np.uint64(len(slots) - 1)
+    for token in range(len(starts)):
+        ahead[token, 3] = slots[ahead[token, 2], 0] ^ slots[ahead[token, 2], 2]
+
+
+@helper
+def _summary(key: np.uint64, eights: Array, start: int, length: int) -> tuple[np.uint64, np.uint64]:
+    """The first eight bytes, and the next eight mixed with a hash of any beyond them."""
+    tail = _leading(eights[np.uint64(start + 8)], length - 8)
+    for place in range(16, length, 8):
+        tail = bits(bits(key, tail), _leading(eights[np.uint64(start + place)], length - place))
+    return _leading(eights[np.uint64(start)], length), tail
+
+
+@helper
+def _leading(eight: np.uint64, count: int) -> np.uint64:
+    """All but the first `count` bytes are shifted out: in two steps, since a shift of 64 is undefined."""
+    half = np.uint64(32 - 4 * min(max(count, 0), 8))
+    return eight << half << half
 
 
 @helper
