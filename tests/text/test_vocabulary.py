@@ -27,6 +27,8 @@ def test_by_frequency(tmp_path):
     assert list(counts.items()) == [("c", 1), ("b", 2), ("a", 3), ("<eos>", 2), ("<unk>", 1), ("d", 1)]
     assert Vocabulary.from_counts(counts, 3).tokens == ("<pad>", "a", "b", "c", "<unk>", "<bos>", "<eos>")
     assert Vocabulary.from_counts(counts, min_count=2).tokens[1:-3] == ("a", "b")
+    letters = Vocabulary.from_counts(fl.text.count(tmp_path / "text", tokenizer="characters"), 2)
+    assert letters.encode("a a").tolist() == [2, 1, 2]
     assert fl.text.count(fl.from_arrays(text=["b a", "", "a"])) == {"b": 1, "a": 2}
 
 

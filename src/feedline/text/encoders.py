@@ -153,7 +153,7 @@ class Function(Encoder):
             raise TypeError(
                 f"a tokenizer must return a list of strings or ids, not a {type(tokens).__name__}"
             )
-        return list(tokens)
+        return list(getattr(tokens, "ids", tokens))
 
     def _ids(self, rows: list[Any]) -> Array:
         tokens = list(itertools.chain.from_iterable(rows))

@@ -12,7 +12,7 @@ from feedline.errors import one_of, whole_number
 from feedline.jit import kernel
 from feedline.text.corpus import encoded
 from feedline.text.encoders import Encoder, Tokenizer, Words, encoder_for, narrowest
-from feedline.text.vocabulary import Vocabulary
+from feedline.text.vocabulary import Counts, Vocabulary
 from feedline.text.windows import IGNORE, ComputedColumn, TokenRows
 
 _USUAL_COLUMNS = ("tokens", "snippets", "text")
@@ -80,7 +80,7 @@ def count(
     column: str | None = None,
     tokenizer: Tokenizer = "words",
     encoding: str = "utf-8-sig",
-) -> dict[str, int]:
+) -> Counts:
     """How often each token occurs in text files or in a string column, in order of first appearance."""
     encoder = encoder_for(tokenizer, None)
     batches: Iterable[Array]
@@ -95,7 +95,9 @@ def count(
         np.add.at(totals, ids, 1)
     if (vocab := encoder.vocab) is None:
         raise ValueError("count needs a tokenizer that returns tokens, not ids")
-    return {token: total for token, total in zip(vocab, totals.tolist(), strict=False) if total}
+    counts = Counts({token: total for token, total in zip(vocab, totals.tolist(), strict=False) if total})
+    counts.unit = encoder.unit
+    return counts
 
 
 class _Cut:

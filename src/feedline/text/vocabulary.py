@@ -22,6 +22,12 @@ _VERSION = 1
 _SHAKESPEARE = "dhlptx@DHLPTX $(,048cgkoswCGKOSW[_#'/37;?bfjnrvzBFJNRVZ\"&*.26:\naeimquyAEIMQUY]!%)-159\r"
 
 
+class Counts(dict[str, int]):
+    """Counts that remember their tokenizer, so that a vocabulary of characters is not applied to words."""
+
+    unit: str | None = "words"
+
+
 class Vocabulary:
     """Immutable. A token's id is its place in `tokens`.
 
@@ -58,17 +64,18 @@ class Vocabulary:
         size: int | None = None,
         *,
         min_count: int = 1,
-        unit: str | None = "words",
+        unit: str | None = None,
     ) -> Self:
         """`<pad>`, the `size` most frequent tokens, `<unk>`, `<bos>`, `<eos>`, as TensorFlow Federated does.
 
         `counts` is a mapping, a JSON file of one, or a file with a word and a count on each line. Tokens
-        of equal count keep their order.
+        of equal count keep their order. `unit` is by default that of `text.count`'s result, or else words.
         """
         counted = counts if isinstance(counts, Mapping) else _read_counts(counts)
         floor, specials = whole_number("min_count", min_count), set(SPECIALS.values())
         ranked = [token for token, count in counted.items() if count >= floor and token not in specials]
         ranked.sort(key=counted.__getitem__, reverse=True)
+        unit = unit or (counted.unit if isinstance(counted, Counts) else "words")
         return cls._framed(ranked[: None if size is None else whole_number("size", size, 1)], unit)
 
     @classmethod
