@@ -117,6 +117,7 @@ def s3(s3_server, small_chunks, tmp_path, monkeypatch):
         requests.put(f"{s3_server.url}/{bucket}/{quote(name)}", content, headers=headers).raise_for_status()
 
     requests.put(f"{s3_server.url}/{bucket}").raise_for_status()
+    s3_server.requests.clear()
     options = {"endpoint_url": s3_server.url, "key": KEY, "secret": SECRET, "token": TOKEN}
     return Store(s3_server, f"s3://{bucket}", tmp_path / "bucket", options, upload)
 

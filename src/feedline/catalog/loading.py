@@ -20,7 +20,7 @@ from feedline.read.idx import idx_array
 _IMAGES_AT_ONCE = 4096
 
 
-@by_reference("root", "images")
+@by_reference("root", "images", remote=False)
 def load(
     name: str | Entry,
     split: str = "train",

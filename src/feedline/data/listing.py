@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.errors import DataError
+from feedline.remote.address import Address
 from feedline.storage import atomic_write, cache_path
 
 _VERSION = 1
@@ -37,11 +38,13 @@ class Folder(NamedTuple):
     """Likewise."""
 
 
-def list_images(root: Path) -> dict[str, bytes]:
+def list_images(root: Path | Address) -> dict[str, bytes]:
     """For each folder in `root`, the images at any depth under it, as paths that each end in a NUL.
 
     Images in `root` itself come under "". Links are followed; hidden files and folders are left out.
     """
+    if isinstance(root, Address):
+        return _list_remote(root)
     place = cache_path("listings", _VERSION, str(root.resolve()))
     known = _load(place)
     found = dict(_walk(root, "", known, ()))
@@ -51,6 +54,17 @@ def list_images(root: Path) -> dict[str, bytes]:
     for path in sorted(found):
         grouped.setdefault(path.partition("/")[0], []).append(found[path].images)
     return {name: b"".join(grouped[name]) for name in sorted(grouped)}
+
+
+def _list_remote(root: Address) -> dict[str, bytes]:
+    grouped: dict[str, list[str]] = {"": []}
+    for path in sorted(root.listing, key=lambda path: path.rpartition("/")[::2]):
+        *folders, name = parts = path.split("/")
+        if not any(part.startswith(".") or part in _CLUTTER for part in parts):
+            images = grouped.setdefault(folders[0] if folders else "", [])
+            if name.lower().endswith(_EXTENSIONS):
+                images.append(path)
+    return {name: _join("", grouped[name]) for name in sorted(grouped)}
 
 
 def _walk(

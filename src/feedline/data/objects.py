@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedline.aliases import Array
+from feedline.aliases import Array, PathLike
 from feedline.data.blobs import Blobs
 from feedline.data.files import Files
 from feedline.data.ragged import StringColumn
@@ -19,6 +19,10 @@ from feedline.remote.pieces import Piece
 from feedline.storage import cache_path
 
 _TYPICAL_BYTES = 1 << 17
+
+
+def as_folder(root: PathLike | Address) -> Path | Address:
+    return root if isinstance(root, Address) else Path(root)
 
 
 def files_in(root: Path | Address, paths: Sequence[str] | bytes) -> Blobs:

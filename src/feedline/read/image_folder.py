@@ -1,7 +1,6 @@
 """Class folders: `root/<class>/**/<image>`."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -9,15 +8,15 @@ from feedline.aliases import PathLike
 from feedline.data.dataset import Dataset
 from feedline.data.dense import DenseColumn
 from feedline.data.encoded import EncodedImages
-from feedline.data.files import Files
 from feedline.data.listing import list_images
+from feedline.data.objects import as_folder, files_in
 from feedline.data.origin import by_reference
 from feedline.errors import DataError, suggestion, whole_number
 
 _LARGEST_ID = 10_000_000
 
 
-@by_reference("root")
+@by_reference("root", in_place=["root"])
 def image_folder(
     root: PathLike,
     classes: Sequence[str] | Mapping[str, int] | None = None,
@@ -31,8 +30,8 @@ def image_folder(
     `train.classes` when reading a validation folder. `truncated` accepts files that end early.
     `as_stored` ignores EXIF orientation and drops alpha, as torchvision does.
     """
-    root = Path(root)
-    images = list_images(root)
+    folder = as_folder(root)
+    images = list_images(folder)
     loose = images.pop("")
     counts = {name: paths.count(0) for name, paths in images.items()}
     if not any(counts.values()):
@@ -42,16 +41,16 @@ def image_folder(
     for name, count in counts.items():
         if count and name not in ids:
             raise DataError(
-                f"{root / name} is not one of the {len(ids):,} classes given: add it to classes=, or read "
+                f"{folder / name} is not one of the {len(ids):,} classes given: add it to classes=, or read "
                 f"every class and take a subset.{suggestion(name, ids)}"
             )
         if not count and classes is None:
             raise DataError(
-                f"{root / name} holds no images, yet would shift the labels of the classes after it: "
+                f"{folder / name} holds no images, yet would shift the labels of the classes after it: "
                 "remove it, or name the classes with classes="
             )
     labels = np.repeat(np.array([ids.get(name, 0) for name in counts], np.int64), list(counts.values()))
-    files = Files(root, b"".join(images.values()))
+    files = files_in(folder, b"".join(images.values()))
     return Dataset(
         {"image": EncodedImages(files, truncated, as_stored), "label": DenseColumn(labels, _names_by_id(ids))}
     )

@@ -9,7 +9,7 @@ import numpy as np
 from feedline.aliases import Array, PathLike
 from feedline.data.dataset import Dataset
 from feedline.data.encoded import EncodedImages
-from feedline.data.files import Files
+from feedline.data.objects import as_folder, files_in
 from feedline.data.origin import by_reference
 from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError
@@ -21,7 +21,7 @@ _FEMNIST_SHAPE = (28, 28)
 _CELEBA_FOLDER = "raw/img_align_celeba"
 
 
-@by_reference("path", "images")
+@by_reference("path", "images", in_place=["images"])
 def leaf(
     path: PathLike, split: str | None = None, *, images: PathLike | None = None, truncated: bool = False
 ) -> Dataset:
@@ -38,10 +38,10 @@ def leaf(
         if images is None and columns["x"].item(0).endswith(".jpg"):
             images = next(filter(Path.is_dir, (up / _CELEBA_FOLDER for up in files[0].parents[:3])), None)
         if images is not None:
-            names, folder = columns["x"].whole().tolist(), Path(images)
+            names, folder = columns["x"].whole().tolist(), as_folder(images)
             paths = locate_images(source, folder, names)
             require_all(source, folder, names, paths, "Is images= the right folder?")
-            columns["image"] = EncodedImages(Files(folder, list(filter(None, paths))), truncated)
+            columns["image"] = EncodedImages(files_in(folder, list(filter(None, paths))), truncated)
     elif images is not None:
         raise DataError(f"{source} holds no names of image files, so images= does not apply")
     return dataset_of(path, columns)
