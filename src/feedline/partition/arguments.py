@@ -32,8 +32,8 @@ def client_count(dataset: Dataset, num_clients: Any, min_size: Any = 1) -> int:
     count, min_size = whole_number("num_clients", num_clients, 1), whole_number("min_size", min_size)
     if count * min_size > len(dataset):
         raise ValueError(
-            f"{count:,} clients of at least {min_size:,} need {count * min_size:,} rows, but the data set has "
-            f"{len(dataset):,}: ask for fewer clients, or fewer rows for each"
+            f"{count:,} clients of at least {min_size:,} need {count * min_size:,} rows, "
+            f"but the data set has {len(dataset):,}: ask for fewer clients, or fewer rows for each"
         )
     return within_limit(count)
 
@@ -93,7 +93,7 @@ def given_sizes(sizes: Any, num_clients: int) -> Array:
 def client_sizes(
     sizes: Any, rows: int, num_clients: int, min_size: int, seed: int, unit: str = "rows"
 ) -> tuple[Array, dict[str, int]]:
-    """Each client's number of rows, and the repair's report. `sizes` is None, counts (ints) or shares (floats)."""
+    """Each client's size, and the repair's report. `sizes` is None, counts (ints) or shares (floats)."""
     if sizes is None:
         counts = even(rows, num_clients)
     else:
@@ -102,7 +102,7 @@ def client_sizes(
             counts = apportion(key_for(seed, "sizes"), counts / counts.max(), rows)
         elif (asked := sum(counts.tolist())) != rows:
             raise ValueError(
-                f"sizes add up to {asked:,}, but there are {rows:,} {unit} to divide. Whole numbers are counts: "
-                "give floats for shares, or first take the part of the data set that you want."
+                f"sizes add up to {asked:,}, but there are {rows:,} {unit} to divide. "
+                "Whole numbers are counts: give floats for shares, or divide a subset of the data set."
             )
     return repair(key_for(seed, "repair"), counts, int(min_size))

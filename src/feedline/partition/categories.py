@@ -11,6 +11,9 @@ from feedline.data.dataset import Dataset, Source
 from feedline.data.ragged import StringColumn
 from feedline.partition.dealing import tally
 
+# With more rows than this, hashing beats sorting by more than it costs to import PyArrow.
+_SORTED_ROWS = 1 << 19
+
 
 class Categories(NamedTuple):
     codes: Array
@@ -52,6 +55,8 @@ def categories(dataset: Dataset, name: str, keep_empty: bool = False) -> Categor
         low, high = int(values.min()), int(values.max())
         if low >= 0 and high < min(4 * len(values), 1 << 30):
             return _occurring(values.astype(np.int32), np.arange(high + 1, dtype=values.dtype))
+    if values.dtype.kind in "iuUS" and len(values) > _SORTED_ROWS:
+        return _named(Source(source.column, None), *_hashed(values), keep_empty=False)
     try:
         distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
     except TypeError:
@@ -59,9 +64,7 @@ def categories(dataset: Dataset, name: str, keep_empty: bool = False) -> Categor
         raise ValueError(
             f"column {name!r} mixes {kinds}: make its values all strings or all numbers"
         ) from None
-    if distinct.dtype.kind == "S":
-        distinct = np.char.decode(distinct, "utf-8")
-    return Categories(codes.astype(np.int32), distinct, sizes)
+    return Categories(codes.astype(np.int32), _decoded(distinct), sizes)
 
 
 def class_categories(dataset: Dataset, name: str, keep_empty: bool = False) -> Categories:
@@ -80,6 +83,7 @@ def is_real(values: Array) -> bool:
 
 
 def _named(source: Source, codes: Array, names: Array, keep_empty: bool) -> Categories:
+    names = _decoded(names)
     spelt = names.tolist()
     order = np.array(sorted(range(len(spelt)), key=spelt.__getitem__), np.int64)
     ranks = np.empty(len(order), np.int32)
@@ -97,6 +101,22 @@ def _occurring(codes: Array, values: Array, kept: Array | bool = False) -> Categ
     if not present.all():
         codes = (np.cumsum(present, dtype=np.int32) - np.int32(1))[codes]
     return Categories(codes, values[present], sizes[present])
+
+
+def _decoded(values: Array) -> Array:
+    return np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values
+
+
+def _hashed(values: Array) -> tuple[Array, Array]:
+    """Codes and names for values of a fixed width."""
+    import pyarrow as pa
+
+    buffer = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+    encoded = pa.Array.from_buffers(
+        pa.binary(values.itemsize), len(values), [None, buffer]
+    ).dictionary_encode()
+    names = np.frombuffer(encoded.dictionary.buffers()[1], values.dtype, len(encoded.dictionary))
+    return encoded.indices.to_numpy(), names
 
 
 def _encoded(column: StringColumn) -> tuple[Array, Array]:

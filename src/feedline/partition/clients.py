@@ -107,7 +107,7 @@ class Clients(Mapping[Id, Dataset]):
         return self._summary(self._class_column(by))
 
     def plot(self, path: PathLike | None = None, *, kind: str = "both", by: str | None = None) -> Any:
-        """A Matplotlib figure of the clients' classes as `"bars"`, a `"heatmap"` or both, saved to any `path`."""
+        """A Matplotlib figure, saved to `path` if given. `kind` is `"bars"`, `"heatmap"` or `"both"`."""
         by = self._class_column(by)
         if by is None:
             kind = "bars" if kind == "both" else kind
@@ -167,7 +167,7 @@ class Clients(Mapping[Id, Dataset]):
         )
 
     def hold_out(self, amount: float, *, seed: int = 0) -> tuple["Clients", "Clients"]:
-        """(kept, held out): a number or a fraction of the clients, chosen at random, whole and with their ids."""
+        """(kept, held out): a number or a fraction of the clients, chosen at random. They keep their ids."""
         is_count = isinstance(amount, numbers.Integral)
         count = int(amount) if is_count else round(number("amount", amount, 0, 1) * len(self))
         if not 0 < count < len(self):

@@ -57,7 +57,7 @@ def even(count: int, parts: int) -> Array:
 
 
 def repair(key: np.uint64, sizes: Array, min_size: int) -> tuple[Array, dict[str, int]]:
-    """The sizes with none under `min_size`, and a report. Clients give in proportion to what they can spare."""
+    """Sizes with none under `min_size`, and a report. Clients give in proportion to what they can spare."""
     short = np.maximum(min_size - sizes, 0)
     moved = int(short.sum())
     report = {"min_size": min_size, "clients_topped_up": int(np.count_nonzero(short)), "rows_moved": moved}

@@ -97,7 +97,7 @@ def _divide(key: np.uint64, tree: Array, seats: Array) -> None:
 
 @helper
 def _sum_tree(weights: Array) -> Array:
-    """A binary tree of sums: node 1 is the root, node n has children 2n and 2n + 1, the later half are leaves."""
+    """A binary tree of sums. Node 1 is the root, n has children 2n and 2n + 1, and leaves come last."""
     leaves = 1
     while leaves < len(weights):
         leaves *= 2

@@ -18,7 +18,7 @@ _VALUES_AT_ONCE = 1 << 20
 
 
 def digest(dataset: Dataset, name: str, in_full: Collection[str | None]) -> str:
-    """Of every row where a row is one number, or is one value of a column `in_full`. Else of a fixed sample."""
+    """Covers every row of a column of numbers, or of strings if `in_full` names it; else a fixed sample."""
     state = hashlib.sha256()
     for piece in _pieces(dataset, name, name in in_full):
         state.update(piece)

@@ -114,8 +114,8 @@ def _holder_counts(key: np.uint64, class_sizes: Array, num_clients: int, per_cli
         )
     if places > most.sum():
         raise ValueError(
-            f"{num_clients:,} clients cannot have {per_client} classes each, since some classes have too few rows "
-            f"to go round (the smallest has {class_sizes.min():,}): lower per_client or num_clients"
+            f"{num_clients:,} clients cannot have {per_client} classes each, since some classes have "
+            f"too few rows to go round (the smallest has {class_sizes.min():,}): lower either number"
         )
     levels = range(num_clients + 1)
     level = bisect.bisect_right(levels, places, key=lambda level: np.minimum(most, level).sum()) - 1

@@ -9,7 +9,7 @@ Id: TypeAlias = int | str
 
 
 class Ids(list[Id]):
-    """A list, so that it compares and serialises as one. Shuffling it would give clients each other's rows."""
+    """Compares and serialises as a list. Shuffling it in place would give clients each other's rows."""
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("client ids cannot be edited: take a copy, with list(clients.ids)")

@@ -26,7 +26,7 @@ class Labelling(NamedTuple):
 
 
 def labelling(dataset: Dataset, name: str) -> Labelling:
-    """Class ids stand for themselves, real numbers for their decile, and other labels for their sorted place."""
+    """A class id is its own code, a real number has its decile, and any other label its sorted place."""
     codes, values, sizes = categories(dataset, name)
     if is_real(values):
         deciles = (np.cumsum(sizes) - sizes) * _BINS // len(codes)
@@ -83,8 +83,8 @@ def cross_count(first: Array, second: Array, height: int, width: int) -> Array:
 def _check_fits(clients: int, labels: int) -> None:
     if clients * labels > _MOST_CELLS:
         raise ValueError(
-            f"counts of {labels:,} labels for {clients:,} clients would take {clients * labels * 8e-9:,.0f} GB: "
-            "use clients.subset(ids).label_counts(), or clients.labels(id)"
+            f"counts of {labels:,} labels for {clients:,} clients would take "
+            f"{clients * labels * 8e-9:,.0f} GB: take a subset of the clients, or use labels(client)"
         )
 
 

@@ -62,8 +62,9 @@ def _nearest(known: Array, values: Array) -> Array:
 def _check_same_classes(train: Dataset, test: Dataset, by: str) -> None:
     """Class folders that were numbered apart give one id to different classes."""
     ours, theirs = (dataset.source(by).column.classes or [] for dataset in (train, test))
+    known = set(ours)
     for label, (first, second) in enumerate(zip(ours, theirs, strict=False)):
-        if first != second:
+        if first != second and second in known:
             raise ValueError(
                 f"label {label} is {first!r} in training but {second!r} in the test set: "
                 "read the test set with the training set's classes"
@@ -73,8 +74,8 @@ def _check_same_classes(train: Dataset, test: Dataset, by: str) -> None:
 def _refuse_strangers(values: Array, column: str, advice: str = "") -> None:
     if len(values):
         raise ValueError(
-            f"the test set has {listed(values.tolist(), len(values))} in column {column!r}, which no client has "
-            f"in training. Pass unmatched='drop' to leave those rows out{advice}."
+            f"the test set has {listed(values.tolist(), len(values))} in column {column!r}, "
+            f"which no client trains on. Pass unmatched='drop' to leave those rows out{advice}."
         )
 
 

@@ -29,7 +29,7 @@ def dirichlet(
 
     The smaller `alpha`, the more clients differ, in size as well as in mix. It may be one number a client.
     With `balance`, a client that has reached the mean size gets none of the remaining classes, as in
-    NIID-Bench and FedLab. Clients under `min_size` are topped up from the others; `summary()` says by how much.
+    NIID-Bench and FedLab. Clients under `min_size` are topped up from the others, as `summary()` reports.
     """
     num_clients = client_count(dataset, num_clients, min_size)
     alphas = concentrations("alpha", alpha, num_clients, "client")

@@ -16,7 +16,7 @@ from feedline.partition.ids import Ids
 
 
 def rates_of(rate: Any, ids: Ids) -> Array:
-    """One rate a client, from a number, a list, a function of the id, or a mapping that omits clean clients."""
+    """One rate a client, from a number, a list, a function of the id, or a mapping (0 where absent)."""
     if isinstance(rate, Mapping):
         rates = np.zeros(len(ids))
         for client, own in rate.items():

@@ -15,6 +15,8 @@ from feedline.partition.labels import Labelling, cross_count
 _NAMED_CLIENTS, _DRAWN_CLIENTS = 40, 1000
 # Classes: up to the first each is named, and past the second neighbours are merged.
 _NAMED_CLASSES, _DRAWN_CLASSES = 20, 100
+# Where a colour bar stands, in fractions of its panel.
+_KEY = (1.012, 0, 0.015, 1)
 
 
 class _Table(NamedTuple):
@@ -112,7 +114,7 @@ def _bars(axes: Any, table: _Table) -> None:
         axes.legend(layers[::-1], table.classes[::-1], fontsize=8, **placing)
     else:
         scale = cm.ScalarMappable(colors.Normalize(-0.5, count - 0.5), colors.ListedColormap(palette))
-        key = axes.figure.colorbar(scale, axes.inset_axes((1.012, 0, 0.015, 1)), label=table.class_title)
+        key = axes.figure.colorbar(scale, axes.inset_axes(_KEY), label=table.class_title)
         key.set_ticks(_ticks(table.classes)[0], labels=_ticks(table.classes)[1])
 
 
@@ -124,7 +126,8 @@ def _heat_map(axes: Any, table: _Table) -> None:
     picture = axes.imshow(shares, vmin=0, vmax=darkest, **style)
     axes.set_yticks(*_ticks(table.classes))
     axes.set_ylabel(table.class_title)
-    axes.figure.colorbar(picture, axes.inset_axes((1.012, 0, 0.015, 1)), label="% of the client's rows")
+    beyond = "max" if shares.max() > darkest else "neither"
+    axes.figure.colorbar(picture, axes.inset_axes(_KEY), label="% of the client's rows", extend=beyond)
     if max(shares.shape) <= _NAMED_CLASSES:
         for client, code in np.argwhere(table.counts):
             colour = "white" if shares[code, client] > 0.6 * darkest else "black"

@@ -1,10 +1,11 @@
 """The file of a saved partition: an uncompressed `.npz` with a JSON header, and no pickles."""
 
 import json
+import os
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -55,8 +56,10 @@ def write(path: PathLike, parts: Parts) -> None:
 
 
 def read(path: PathLike, dataset: Dataset) -> Parts:
+    file = Path(path).expanduser().open("rb")
     try:
-        header, arrays = _open(Path(path).expanduser())
+        with file:
+            header, arrays = _unpack(path, file)
         recipe = Recipe(**header["recipe"])
         rows, offsets = (arrays[name].astype(np.int64, casting="same_kind") for name in ("rows", "offsets"))
         ids = Ids.up_to(len(offsets) - 1) if header["ids"] is None else checked_ids(header["ids"])
@@ -65,15 +68,7 @@ def read(path: PathLike, dataset: Dataset) -> Parts:
         _check_consistent(rows, offsets, len(ids), length)
     except DataError:
         raise
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        zipfile.BadZipFile,
-    ) as error:
+    except Exception as error:  # The zip, NumPy and JSON parsers raise a dozen kinds between them.
         raise DataError(f"{path} is damaged, or was not written by Clients.save: {error}") from error
     other = f"{path} was saved for another data set"
     if length != len(dataset):
@@ -102,21 +97,21 @@ def _digest(dataset: Dataset, name: str, recipe: Recipe) -> str:
     return digest(dataset, name, ("label", "client", recipe.by, recipe.owner))
 
 
-def _open(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
+def _unpack(path: PathLike, file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > os.fstat(file.fileno()).st_size:
             raise ValueError("it claims more bytes than it has")
 
         def member(name: str) -> Array:
-            with archive.open(name) as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
+            with archive.open(name) as content:
+                return np.lib.format.read_array(content, allow_pickle=False)
 
         header = json.loads(member("header.npy").tobytes())
         if header["format"] != FORMAT:
             raise ValueError(f"its format is {header['format']!r}")
         if header["version"] != VERSION:
             raise DataError(
-                f"{path} is of version {header['version']}, but this Feedline reads version {VERSION}: upgrade it"
+                f"{path} is of version {header['version']}, but this Feedline reads {VERSION}: upgrade it"
             )
         return header, {name.removesuffix(".npy"): member(name) for name in archive.namelist()}
 

@@ -62,11 +62,11 @@ def normal(key: np.uint64) -> float:
 
 
 @helper
-def log_gamma(key: np.uint64, shape: float) -> float:
-    """The logarithm of a gamma draw (Marsaglia and Tsang, 2000). The draw itself underflows at small shapes."""
-    boost = 0.0
+def gamma(key: np.uint64, shape: float) -> tuple[float, float]:
+    """A gamma draw (Marsaglia and Tsang, 2000) as (x, y) for x * e ** y, which underflows at small shapes."""
+    power = 0.0
     if shape < 1:
-        boost = log(1 - uniform(key, 0)) / shape
+        power = log(1 - uniform(key, 0)) / shape
         shape += 1
     scale = shape - 1 / 3
     spread = 1 / math.sqrt(9 * scale)
@@ -79,20 +79,23 @@ def log_gamma(key: np.uint64, shape: float) -> float:
             if chance < 1 - 0.0331 * square * square or (
                 log(chance) < square / 2 + scale * (1 - cube + log(cube))
             ):
-                return log(scale * cube) + boost
+                return scale * cube, power
         counter += 2
 
 
 @helper
 def beta(key: np.uint64, first: float, second: float) -> float:
-    gap = log_gamma(bits(key, 0), first) - log_gamma(bits(key, 1), second)
-    odds = exp(-abs(gap))
-    return (1.0 if gap > 0 else odds) / (1 + odds)
+    left, left_power = gamma(bits(key, 0), first)
+    right, right_power = gamma(bits(key, 1), second)
+    if left_power != right_power:
+        factor = exp(-abs(left_power - right_power))
+        left, right = (left, right * factor) if left_power > right_power else (left * factor, right)
+    return left / (left + right)
 
 
 @helper
 def shuffle(key: np.uint64, values: Array) -> None:
-    """Fisher and Yates's shuffle, in place: several times faster than a stream's, when all of it is wanted."""
+    """Fisher and Yates's shuffle, in place: faster than `streams.shuffled` when all of it is wanted."""
     for last in range(len(values) - 1, 0, -1):
         other = below(key, last, last + 1)
         values[last], values[other] = values[other], values[last]
@@ -117,7 +120,8 @@ def normals(key: np.uint64, count: int) -> Array:
 def log_gammas(key: np.uint64, shapes: Array) -> Array:
     values = np.empty(len(shapes))
     for i in range(len(shapes)):
-        values[i] = log_gamma(bits(key, i), shapes[i])
+        draw, power = gamma(bits(key, i), shapes[i])
+        values[i] = log(draw) + power
     return values
 
 
