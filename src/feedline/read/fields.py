@@ -15,6 +15,7 @@ from feedline.data.ragged import RaggedColumn
 from feedline.errors import DataError
 from feedline.read.common import as_labels
 
+MOST_FIELDS = 200
 _USUAL_NAMES = {"pixels": "image", "images": "image", "labels": "label"}
 _CLIENT_NAMES = "client\0names"
 _CODES_AT_ONCE = 1 << 22
@@ -28,6 +29,11 @@ def column_names(source: Path, fields: Iterable[str]) -> dict[str, str]:
             names = {usual if name == field else name: old for name, old in names.items()}
     if not names:
         raise DataError(f"{source} holds no examples")
+    if len(names) > MOST_FIELDS:
+        raise DataError(
+            f"{source} has {len(names):,} fields, and at most {MOST_FIELDS} are read. "
+            "A field holds one column of all rows, not one row."
+        )
     return names
 
 

@@ -191,7 +191,7 @@ class _Scan:
             self.fields.add(name, rows, owner)
         else:
             raise DataError(
-                f"{self.path}: {name!r} of {owner} has rows of dtype {kind.dtype} and shape {rows.shape[1:]}, "
+                f"{self.path}: {name!r} of {owner} has {kind.dtype} rows of shape {rows.shape[1:]}, "
                 "but a row must be numbers or one string. Pick the other fields with columns=."
             )
 

@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal, TextIO
 
@@ -15,7 +16,7 @@ from feedline.data.column import Column
 from feedline.data.dataset import Dataset
 from feedline.data.dense import DenseColumn
 from feedline.data.encoded import EncodedImages
-from feedline.data.files import Files
+from feedline.data.objects import as_folder, files_in
 from feedline.data.origin import by_reference
 from feedline.data.ragged import StringColumn
 from feedline.errors import DataError, one_of, suggestion
@@ -43,10 +44,11 @@ _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _LONGEST_HEADER = 1 << 16
 _WHOLE = re.compile(r"[+-]?[0-9]{1,18}")
+_THOUSANDS = re.compile(r"[0-9]{1,3}\.000")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-@by_reference("table", "images")
+@by_reference("table", "images", in_place=["images"])
 def image_table(
     table: PathLike,
     images: PathLike | None = None,
@@ -70,7 +72,7 @@ def image_table(
     }
     try:
         with source.open(encoding=encoding, newline="") as file:
-            cells, lines = _read_cells(source, file, headings, required=list(columns or ()))
+            cells, lines, label_heading = _read_cells(source, file, headings, required=list(columns or ()))
     except UnicodeError as error:
         raise DataError(
             f"{source} is not {encoding} text ({error}): save it as CSV in UTF-8, or name its encoding="
@@ -78,14 +80,17 @@ def image_table(
     opened: dict[str, Column] = {}
     kept = np.arange(len(lines))
     if images is not None:
-        paths = locate_images(source, Path(images), cells["image"])
+        folder = as_folder(images)
+        paths = locate_images(source, folder, cells["image"])
         if missing == "raise" or not any(paths):
-            require_all(source, Path(images), cells["image"], paths, "missing='drop' leaves such rows out.")
+            require_all(source, folder, cells["image"], paths, "missing='drop' leaves such rows out.")
         kept = np.flatnonzero([path is not None for path in paths])
-        opened["image"] = EncodedImages(Files(images, list(filter(None, paths))), truncated, as_stored)
+        opened["image"] = EncodedImages(files_in(folder, list(filter(None, paths))), truncated, as_stored)
     # Classes and clients are numbered before rows are dropped, so that a missing file shifts neither.
     if "label" in cells:
-        labels = _labels(source, cells.pop("label"), lines, classes)
+        labels = _labels(
+            source, cells.pop("label"), lines, _plain(label_heading).endswith(("class", "id")), classes
+        )
         opened["label"] = DenseColumn(labels.take(kept), labels.classes)
     if "client" in cells:
         owners = cells.pop("client")
@@ -132,8 +137,8 @@ def _find_header(
 
 def _read_cells(
     source: Path, file: TextIO, headings: Mapping[str, Sequence[str]], required: list[str]
-) -> tuple[dict[str, list[str]], list[int]]:
-    """The cells of each column, under its role or else its heading, and the line of each row."""
+) -> tuple[dict[str, list[str]], list[int], str]:
+    """The cells of each column by its role or else its heading, each row's line, the label's heading."""
     above, separator, header, roles = _find_header(source, file, headings)
     for role in required:
         if role not in roles:
@@ -161,7 +166,7 @@ def _read_cells(
         lines.append(line)
     if not lines:
         raise DataError(f"{source} has no rows under its header")
-    return cells, lines
+    return cells, lines, header[roles["label"]] if "label" in roles else ""
 
 
 def _rows(source: Path, file: TextIO, separator: str, above: int) -> Iterator[tuple[int, list[str]]]:
@@ -174,8 +179,17 @@ def _rows(source: Path, file: TextIO, separator: str, above: int) -> Iterator[tu
         raise DataError(f"{source}, line {above + reader.line_num}: {error}. Is a quote left open?") from None
 
 
+def _is_class_id(number: str) -> bool:
+    """Spreadsheets write 5 as 5.0 or 5E+00, but 5.000 may be five thousand."""
+    return float(number).is_integer() and abs(float(number)) <= 1e18 and not _THOUSANDS.fullmatch(number)
+
+
 def _labels(
-    source: Path, cells: list[str], lines: list[int], classes: Sequence[str] | Mapping[str, int] | None
+    source: Path,
+    cells: list[str],
+    lines: list[int],
+    are_ids: bool,
+    classes: Sequence[str] | Mapping[str, int] | None,
 ) -> DenseColumn:
     """Numbers as they are written. Names are numbered in sorted order, unless `classes` does it."""
 
@@ -186,8 +200,11 @@ def _labels(
     if classes is None:
         words = [value for value in distinct if not _REAL.fullmatch(value)]
         if not words:
-            is_whole = all(map(_WHOLE.fullmatch, distinct))
-            return DenseColumn(np.array(list(map(int if is_whole else float, cells))))
+            if not are_ids and not all(map(_WHOLE.fullmatch, distinct)):
+                return DenseColumn(np.array(list(map(float, cells))))
+            for value in itertools.filterfalse(_is_class_id, distinct):
+                raise refuse(value, "is not a whole number. For real values, head the column 'label'.")
+            return DenseColumn(np.array([int(Decimal(value)) for value in cells], np.int64))
         if len(words) < len(distinct) or not any(character.isalpha() for character in "".join(words)):
             raise refuse(
                 words[0],

@@ -60,9 +60,7 @@ def _load(source: Path) -> Any:
     except Exception as error:  # A damaged pickle can raise nearly anything.
         lines = str(error).splitlines() or [repr(error)]
         # PyTorch's own advice is to switch the protection off.
-        cause = next((line for line in lines if "Unsupported" in line), lines[0]).split(
-            " was not an allowed"
-        )[0]
+        cause = next((line for line in lines if "GLOBAL" in line), lines[0]).split(" was not an allowed")[0]
         raise DataError(
             f"{source} is damaged, or holds more than tensors, numbers, strings, lists and dictionaries. "
             f"Other objects are refused, since loading them could run code. ({cause.strip()})"

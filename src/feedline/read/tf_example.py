@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.jit import helper, kernel
+from feedline.read.fields import MOST_FIELDS
 
 BYTES, FLOATS, INTEGERS = 1, 2, 3
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -41,6 +42,8 @@ def parse_examples(messages: list[bytes]) -> dict[str, Feature]:
     entries = entries[:count]
     features = {}
     while len(entries):
+        if len(features) == MOST_FIELDS:
+            raise BadExampleError(entries[0, _EXAMPLE], f"has over {MOST_FIELDS} features")
         key = data[entries[0, _KEY_START] : entries[0, _KEY_STOP]]
         name = key.tobytes().decode(errors="replace")
         matches = _has_key(data, entries, key)
