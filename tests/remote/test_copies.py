@@ -126,3 +126,10 @@ def test_the_catalogue_wants_a_local_root(s3):
     with pytest.raises(ValueError, match="must be local"):
         fl.load("mnist", root=s3.url, download=False)
     assert not s3.server.requests
+
+
+def test_text(s3):
+    (s3.folder / "a.txt").write_text("to be or not to be\n")
+    s3.publish()
+    corpus = pickle.loads(pickle.dumps(fl.text.read(f"{s3.url}/a.txt", storage_options=s3.options)))
+    np.testing.assert_array_equal(corpus.tokens, fl.text.read(s3.folder / "a.txt").tokens)

@@ -56,10 +56,10 @@ def by_reference(
             options: Any = kwargs.pop("storage_options", None)
             call = inspect.signature(reader).bind(*args, **kwargs)
             named = [name for name in paths if name in call.arguments]
-            arguments = call.arguments | {name: _absolute(call.arguments[name], options) for name in named}
+            arguments = call.arguments | {name: absolute(call.arguments[name], options) for name in named}
             copies = {}
             for name in named:
-                call.arguments[name] = path = _absolute(arguments[name], options)
+                call.arguments[name] = path = absolute(arguments[name], options)
                 if isinstance(path, Address) and not remote:
                     raise ValueError(
                         f"{name}={path} must be local: the readers in feedline.read take addresses"
@@ -79,9 +79,10 @@ def by_reference(
     return decorate
 
 
-def _absolute(path: Any, options: Any) -> Any:
+def absolute(path: Any, options: Any) -> Any:
+    """A path, or each of a list, as an absolute Path or as an Address with those storage options."""
     if isinstance(path, list | tuple):
-        return [_absolute(item, options) for item in path]
+        return [absolute(item, options) for item in path]
     if isinstance(path, Address):
         return path.sibling(path.url)  # The origin's own must not keep a reader's listing alive.
     if not isinstance(path, str | os.PathLike):

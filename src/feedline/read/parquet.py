@@ -15,8 +15,8 @@ from feedline.errors import DataError, suggestion
 from feedline.read.common import as_labels, dataset_of
 from feedline.read.parquet_columns import JsonColumn, LazyColumn, unpack
 from feedline.read.parquet_table import Cells, Table
-from feedline.read.shards import CellColumn, source_name
-from feedline.remote.find import Paths, find_files
+from feedline.read.shards import CellColumn, shard_files, source_name
+from feedline.remote.find import Paths
 
 _IMAGE_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")
 _LABEL_NAMES = ("label", "labels", "fine_label", "cls")
@@ -39,7 +39,7 @@ def parquet(
     `image=` and `label=` name the columns that become `image` and `label`, where that is not plain. Labels
     that are strings are numbered in sorted order, or by `classes`. `split=` chooses among a folder's files.
     """
-    table = Table(find_files(path, (".parquet", ".parq", ".pq"), split))
+    table = Table(shard_files(path, (".parquet", ".parq", ".pq"), split))
     source, features = source_name(table.files), _features(table.schemas[0])
     if not len(table):
         raise DataError(f"{source} holds no rows")

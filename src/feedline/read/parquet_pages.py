@@ -140,12 +140,12 @@ def _find_blocks(data: Array, blocks: Array) -> int:
                 return -1
             blocks[found] = position
             found += 1
-        tag = np.int64(data[position])
+        tag: Any = np.int64(data[position])
         kind, length = tag & 3, (tag >> 2) + 1
         extra = max(length - 60, 0) if kind == 0 else 1 << (kind - 1)
         if position + extra >= len(data):
             return -1
-        operand = 0
+        operand: Any = 0
         for place in range(extra):
             operand |= np.int64(data[position + 1 + place]) << (8 * place)
         position += 1 + extra

@@ -41,7 +41,8 @@ class Table:
                 )
         self.groups: list[tuple[int, int]] = []
         """The file's number, and the row group's number in it."""
-        counts, file_counts = [], []
+        counts: list[int] = []
+        file_counts = []
         for number, footer in enumerate(self.footers):
             rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
             if sum(rows) != footer.num_rows or not all(0 <= count <= _MOST_ROWS_A_GROUP for count in rows):

@@ -1,5 +1,6 @@
 """What the readers of sharded formats share: rows that are byte ranges of a few large files."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,7 +13,9 @@ from feedline.data.column import Column
 from feedline.data.parsed import Parsed, Writer, parsed
 from feedline.errors import DataError
 from feedline.images.packed import Packed
+from feedline.read.sniff import split_of
 from feedline.remote.files import LocalFile, RandomFile
+from feedline.remote.find import Paths, find_files
 
 
 class ShardBlobs(Blobs):
@@ -87,6 +90,28 @@ class CellColumn(Column):
             except Exception as error:
                 raise DataError(f"{self.describe(rows[place])} cannot be decoded: {error}") from None
         return values
+
+
+def shard_files(paths: Paths, suffixes: tuple[str, ...], split: str | None) -> list[RandomFile]:
+    """The files that `paths` names, or those of `split`. A folder must not mix splits unasked."""
+
+    def choose(place: str, names: list[str], is_folder: bool) -> list[str]:
+        present = sorted({word for name in names if (word := split_of(name))})
+        if split is None:
+            if is_folder and len(present) > 1:
+                raise DataError(
+                    f"{place} holds the splits {present}: choose one with split=, or give a wildcard"
+                )
+            return names
+        if split.isalpha() and split_of(split):
+            chosen = [name for name in names if split_of(name) == split_of(split)]
+        else:
+            chosen = [name for name in names if re.search(rf"(?<![^\W_]){re.escape(split)}(?![^\W_])", name)]
+        if not chosen:
+            raise DataError(f"{place} has no split {split!r}: the names in it give {present or 'none'}")
+        return chosen
+
+    return find_files(paths, suffixes, choose)
 
 
 def parsed_shards(

@@ -20,9 +20,9 @@ from feedline.errors import DataError, suggestion
 from feedline.images.packed import Packed
 from feedline.read import tar
 from feedline.read.common import dataset_of
-from feedline.read.shards import CellColumn, ShardBlobs, parsed_shards, source_name
+from feedline.read.shards import CellColumn, ShardBlobs, parsed_shards, shard_files, source_name
 from feedline.remote.files import CHUNK_BYTES, RandomFile, RemoteFile
-from feedline.remote.find import Paths, find_files, in_order, is_hidden
+from feedline.remote.find import Paths, in_order, is_hidden
 
 _VERSION = 1
 _SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -50,7 +50,7 @@ def webdataset(
     Columns are `image`, `label` (from `.cls`), `key`, and one for each other extension. `image=` and `label=`
     name other extensions for those two. `split=` chooses among the files of a folder.
     """
-    files = find_files(path, _SUFFIXES, split)
+    files = shard_files(path, _SUFFIXES, split)
     label_field = (label or "cls").lower().lstrip(".")
     scan = functools.partial(_write_index, files, label_field)
     index = parsed_shards("tar", files, scan, _VERSION, label_field)

@@ -157,7 +157,12 @@ def _is_intact(entry: Path) -> bool:
 @functools.cache
 def _spare_folder(owner: int) -> Path:
     spare = Path(tempfile.mkdtemp(prefix="feedline-"))
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(spare, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(spare, ignore_errors=True)
+
     return spare
 
 

@@ -17,19 +17,21 @@ from feedline.remote import disk
 from feedline.remote.address import Address
 from feedline.remote.files import LocalFile, RandomFile, RemoteFile
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Paths = PathLike | Sequence[PathLike]
+Chooser = Callable[[str, list[str], bool], list[str]]
+"""Picks among the names that a place stands for, given the place and whether it is a folder."""
 
 THREADS = 16
 _MOST_FILES = 1_000_000
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|unsupervised|unlabeled)(?:ing|id|idation)?(?![a-z])")
 
 
-def find_files(paths: Paths | Address, suffixes: tuple[str, ...], split: str | None) -> list[RandomFile]:
+def find_files(paths: Paths | Address, suffixes: tuple[str, ...], choose: Chooser) -> list[RandomFile]:
     """The files in the order named, and sorted within a folder or wildcard.
 
-    Of a folder, it takes the files with one of `suffixes`, at any depth. Those must not mix splits unasked.
+    Of a folder, it takes the files with one of `suffixes`, at any depth.
     """
     stores: dict[str, Address] = {}
     places: list[Path | Address] = []
@@ -39,7 +41,7 @@ def find_files(paths: Paths | Address, suffixes: tuple[str, ...], split: str | N
             places += [store.sibling(url) for url in _expanded(named.url)]
         else:
             places += [Path(named)] if Path(named).exists() else map(Path, _expanded(str(named)))
-    found = [file for files in in_order(lambda at: _files_at(at, suffixes, split), places) for file in files]
+    found = [file for files in in_order(lambda at: _files_at(at, suffixes, choose), places) for file in files]
     if not found:
         raise ValueError("the list of files is empty")
     remote = [file for file in found if isinstance(file, RemoteFile)]
@@ -88,24 +90,21 @@ def _expanded(pattern: str) -> list[str]:
     return ["".join(parts) + pattern[position:] for parts in itertools.product(*choices)]
 
 
-def _files_at(place: Path | Address, suffixes: tuple[str, ...], split: str | None) -> list[RandomFile]:
+def _files_at(place: Path | Address, suffixes: tuple[str, ...], choose: Chooser) -> list[RandomFile]:
     is_pattern = "*" in str(place) if isinstance(place, Address) else not place.exists()
     if is_pattern:
         root, names = _remote_matches(place) if isinstance(place, Address) else _local_matches(place)
         if not names:
             raise FileNotFoundError(f"{place} does not exist, and matches no file")
     elif file := _opened(place):
-        if split is not None:
-            raise ValueError(f"split= chooses among the files of a folder, but {place} is one file")
-        return [file]
+        return [file] if choose(str(place), [file.name], False) else []
     else:
         root = place
         listed = place.files() if isinstance(place, Address) else _local_matches(Path("**"), place)[1]
         names = [name for name in listed if name.lower().endswith(suffixes) and not is_hidden(name)]
         if not names:
             raise DataError(f"{place} holds no {suffixes[0]} file")
-    if split is not None or not is_pattern:
-        names = _of_split(place, names, split)
+    names = choose(str(place), names, not is_pattern)
     return [file for file in in_order(_opened, [root / name for name in sorted(names)]) if file]
 
 
@@ -130,22 +129,3 @@ def _opened(place: Path | Address) -> RandomFile | None:
     if isinstance(place, Path):
         return None if place.is_dir() else LocalFile(place)
     return RemoteFile(place, stat) if (stat := place.stat()) else None
-
-
-def _of_split(place: object, names: list[str], split: str | None) -> list[str]:
-    def split_of(text: str) -> str | None:
-        words = _SPLIT.findall(text.lower())
-        return words[-1] if words else None
-
-    present = sorted({word for word in map(split_of, names) if word})
-    if split is None:
-        if len(present) > 1:
-            raise DataError(f"{place} holds the splits {present}: choose one with split=, or give a wildcard")
-        return names
-    if _SPLIT.fullmatch(split.lower()):
-        chosen = [name for name in names if split_of(name) == split_of(split)]
-    else:
-        chosen = [name for name in names if re.search(rf"(?<![^\W_]){re.escape(split)}(?![^\W_])", name)]
-    if not chosen:
-        raise DataError(f"no file of {place} has the split {split!r} in its name; it has {present or 'none'}")
-    return chosen

@@ -1,8 +1,7 @@
 """Corpus: running text as one array of ids, and the readers that make it."""
 
 import functools
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,11 @@ import numpy as np
 from feedline.aliases import Array, PathLike
 from feedline.data.dataset import Dataset
 from feedline.data.dense import DenseColumn
+from feedline.data.origin import absolute
 from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError, whole_number
+from feedline.remote.address import Address
+from feedline.remote.copies import local_copy
 from feedline.text.encoders import Encoder, Tokenizer, checked_ids, encoder_for, narrowest
 from feedline.text.files import pieces
 from feedline.text.vocabulary import Vocabulary
@@ -74,6 +76,7 @@ def read(
     tokenizer: Tokenizer = None,
     specials: Sequence[str] = (),
     encoding: str = "utf-8-sig",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Corpus:
     """Tokenise a file, or several end to end, a piece at a time, into the smallest integer type that fits.
 
@@ -81,7 +84,8 @@ def read(
     which ends each line with `<eos>`, `"characters"`, a Hugging Face tokenizer, or a function from a line
     to its tokens or ids.
     """
-    paths = _paths(path)
+    places = absolute(path, storage_options)
+    paths = _paths(places)
     encoder = encoder_for(tokenizer, vocab, specials)
     dtype = narrowest(len(encoder.vocab or ()) - 1)
     while True:
@@ -93,7 +97,7 @@ def read(
             dtype = error.needed
     if encoder.identity is not None:
         options = {"tokenizer": tokenizer, "specials": specials, "encoding": encoding}
-        corpus._reread = functools.partial(read, paths, vocab, **options)
+        corpus._reread = functools.partial(read, places, vocab, **options)
     return corpus
 
 
@@ -145,9 +149,9 @@ def _trusted(tokens: Array, vocab: Vocabulary | None) -> Corpus:
     return corpus
 
 
-def _paths(path: PathLike | Sequence[PathLike]) -> list[Path]:
-    listed = [path] if isinstance(path, str | os.PathLike) else path
-    paths = [Path(item).expanduser().absolute() for item in listed]
+def _paths(path: Path | Address | Sequence[Path | Address]) -> list[Path]:
+    listed = [path] if isinstance(path, Path | Address) else path
+    paths = [local_copy(item) if isinstance(item, Address) else Path(item) for item in listed]
     if not paths:
         raise ValueError("the list of text files is empty")
     for file in paths:
