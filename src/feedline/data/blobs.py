@@ -43,5 +43,5 @@ class Blobs(ABC):
         return rows
 
     def excerpt(self, rows: Array) -> "Blobs | None":
-        """Just `rows`, where that is cheaper to send to another process than the whole column."""
+        """Just `rows`, under the same keys, where that is cheaper to send to a process than the column."""
         return None

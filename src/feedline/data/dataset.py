@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from feedline.aliases import Array
 from feedline.data.coerce import as_column, checked_rows
 from feedline.data.column import Column
 from feedline.data.records import record_type
-from feedline.errors import suggestion
+from feedline.errors import suggestion, whole_number
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 INDEX = "index"
 
@@ -131,6 +134,28 @@ class Dataset:
         elif name in self._sources and column.classes is None and column.dtype.kind in "iu":
             column.classes = self._sources[name].column.classes
         return self.with_source(name, Source(column, None))
+
+    def resized(self, max_side: int) -> "Dataset":
+        """With images shrunk, as they are read, until their longer side is `max_side`. This loses detail."""
+        from feedline.data.resized import ResizedImages
+
+        column, rows = self.source("image")
+        return self.with_source(
+            "image", Source(ResizedImages(column, whole_number("max_side", max_side, 1)), rows)
+        )
+
+    def prepare(self, executor: "Executor | None" = None) -> "Dataset":
+        """Build the JPEG seek index now, rather than during the first epoch. Returns the data set itself.
+
+        The work runs on threads, or on any `concurrent.futures` executor that can reach the files.
+        """
+        from feedline.data.encoded import EncodedImages
+        from feedline.data.indexing import build_index
+
+        for column, rows in self._sources.values():
+            if isinstance(column, EncodedImages):
+                build_index(column, np.arange(len(column)) if rows is None else np.unique(rows), executor)
+        return self
 
     def with_source(self, name: str, source: Source) -> "Dataset":
         """`with_column` for storage that already has its own row map."""

@@ -11,6 +11,7 @@ from feedline.aliases import Array, PathLike
 from feedline.data.blobs import Blobs
 from feedline.errors import DataError
 from feedline.images.packed import Packed
+from feedline.images.reading import read_files
 
 
 class Files(Blobs):
@@ -20,8 +21,8 @@ class Files(Blobs):
         """`paths` are relative to `root`, or absolute. As bytes, each is followed by a NUL."""
         self.root = Path(root).absolute()
         joined = paths if isinstance(paths, bytes) else b"".join(os.fsencode(path) + b"\0" for path in paths)
-        self._names = np.frombuffer(joined, np.uint8)
-        self._offsets = np.append(0, np.flatnonzero(self._names == 0) + 1)
+        self._names = joined
+        self._offsets = np.append(0, np.flatnonzero(np.frombuffer(joined, np.uint8) == 0) + 1)
         if not isinstance(paths, bytes) and len(self) != len(paths):
             stray = next(path for path in paths if b"\0" in os.fsencode(path))
             raise DataError(f"{stray!r} cannot be the name of a file in {self.root}: it holds a NUL")
@@ -30,26 +31,23 @@ class Files(Blobs):
         return len(self._offsets) - 1
 
     def read(self, rows: Array) -> Packed:
-        return Packed.of([self._read_one(row) for row in rows.tolist()])
+        prefix = os.fsencode(self.root) + b"/"
+        paths = [name if os.path.isabs(name) else prefix + name for name in self._names_of(rows)]  # noqa: PTH117
+        return read_files(paths, lambda place: self.describe(int(rows[place])))
 
     def describe(self, row: int) -> str:
-        return str(self.root / os.fsdecode(self._name(row)))
+        return str(self.root / os.fsdecode(self._names_of(np.array([row]))[0]))
 
     def identity(self) -> object:
         return str(self.root.resolve())
 
     def keys(self, rows: Array) -> Array:
-        digests = [hashlib.blake2b(self._name(row), digest_size=8).digest() for row in rows.tolist()]
-        return np.frombuffer(b"".join(digests), np.int64)
+        digests = [hashlib.blake2b(name, digest_size=8).digest() for name in self._names_of(rows)]
+        return np.frombuffer(b"".join(digests), "<i8")
 
     def excerpt(self, rows: Array) -> "Files":
-        return Files(self.root, b"".join(self._name(row) + b"\0" for row in rows.tolist()))
+        return Files(self.root, b"\0".join([*self._names_of(rows), b""]))
 
-    def _name(self, row: int) -> bytes:
-        return self._names[self._offsets[row] : self._offsets[row + 1] - 1].tobytes()
-
-    def _read_one(self, row: int) -> bytes | DataError:
-        try:
-            return Path(self.describe(row)).read_bytes()
-        except OSError as error:
-            return DataError(f"{self.describe(row)} cannot be read: {error.strerror}")
+    def _names_of(self, rows: Array) -> list[bytes]:
+        bounds = zip(self._offsets[rows].tolist(), self._offsets[rows + 1].tolist(), strict=True)
+        return [self._names[start : stop - 1] for start, stop in bounds]

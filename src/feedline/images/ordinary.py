@@ -1,15 +1,140 @@
-"""Any image that Pillow reads, decoded whole and as a viewer shows it."""
+"""Any image that Pillow reads, decoded whole and as a viewer shows it. Failures are ValueErrors."""
 
 import io
+import struct
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from feedline.aliases import Array
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-def decode(file: Array, truncated: bool, as_stored: bool) -> Array:
-    """(H, W, 3) uint8."""
-    from PIL import Image, ImageOps
+MOST_PIXELS = 2**28
+"""Above the 200 megapixels of the largest camera sensors. A larger header is refused before decoding."""
 
-    image = Image.open(io.BytesIO(file.data))
-    return np.asarray((image if as_stored else ImageOps.exif_transpose(image)).convert("RGB"))
+_ORIENTATION_TAG, _BITS_TAG = 0x112, 0x102
+# Pillow would hand PostScript, which is a program, to Ghostscript.
+_NEVER = ("EPS", "WMF")
+
+
+def open_image(file: Array) -> "Image":
+    """Read the header alone. The format is told by content."""
+    from PIL import Image
+
+    if not len(file):
+        raise ValueError("the file is empty")
+    # Image.open would apply a pixel limit of its own, which can only be changed for the whole process.
+    source, prefix, reason = _Source(file.tobytes()), file[:16].tobytes(), ""
+    for register in (Image.preinit, Image.init):
+        register()
+        for name in Image.ID:
+            factory, accept = Image.OPEN[name]
+            try:
+                accepted = name not in _NEVER and (accept is None or accept(prefix))
+                if accepted is True or (accepted and not isinstance(accepted, str)):
+                    source.seek(0)
+                    return factory(source, "")
+            except (SyntaxError, IndexError, TypeError, struct.error) as error:
+                reason = reason or (
+                    f"its {name} header is damaged or unsupported ({error})" if accept else ""
+                )
+    raise ValueError(reason or f"it is in no image format that Pillow knows, and begins {prefix!r}")
+
+
+def check_size(height: int, width: int) -> None:
+    if not 0 < height * width <= MOST_PIXELS:
+        raise ValueError(f"its header claims {width:,} x {height:,} pixels, and the limit is {MOST_PIXELS:,}")
+
+
+def orientation_of(image: "Image") -> int:
+    """The EXIF orientation still to be applied, from 1 to 8. Damaged metadata counts as none."""
+    from PIL import Image
+
+    if image.format == "TIFF":  # Pillow turns these itself.
+        return 1
+    try:
+        # A PNG's own method decodes the image, to look for metadata where viewers do not.
+        orientation = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+        return int(orientation) if orientation in range(1, 9) else 1
+    except Exception:
+        return 1
+
+
+def decode(image: "Image", truncated: bool, as_stored: bool) -> Array:
+    """(H, W, 3) or, for grey, (H, W, 1) uint8, in the stored orientation."""
+    from PIL import Image
+
+    _load(image, truncated)
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bit(image)
+    if image.has_transparency_data and not as_stored:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image.info.pop("transparency", None)
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def resize(image: Array, height: int, width: int, box: Any = None) -> Array:
+    """An (H, W, C) uint8 or float32 image, or a box of it, shrunk by Pillow's antialiased bicubic filter."""
+    from PIL import Image
+
+    # Pillow has no float colour, and would take a fourth channel for alpha.
+    planes = [image] if image.dtype == np.uint8 and image.shape[2] == 3 else np.moveaxis(image, 2, 0)
+    bicubic = Image.Resampling.BICUBIC
+    return np.dstack(
+        [np.asarray(Image.fromarray(plane).resize((width, height), bicubic, box)) for plane in planes]
+    )
+
+
+class _Source(io.BytesIO):
+    """Notes whether the decoder asked for more than there is, and can end a JPEG that was cut short."""
+
+    starved = False
+    ending = b""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if data or not size:
+            return data
+        self.starved, data, self.ending = True, self.ending, b""
+        return data
+
+
+def _load(image: Any, truncated: bool) -> None:
+    """Pillow's switch for truncated files is global, so it is neither set here nor obeyed."""
+    from PIL import ImageFile
+
+    source = image.fp
+    if isinstance(source, _Source):
+        source.starved, source.ending = False, b"\xff\xd9" * (truncated and image.format in ("JPEG", "MPO"))
+    try:
+        image.load()
+    except OSError as error:
+        if "truncated" not in str(error).lower():
+            raise
+        if not truncated:
+            raise ValueError(f"{error}: pass truncated=True to accept such files") from error
+        image.tile = []  # What was decoded stays; the rest is black.
+    if ImageFile.LOAD_TRUNCATED_IMAGES and not truncated and getattr(source, "starved", False):
+        raise ValueError("image file is truncated: pass truncated=True to accept such files")
+
+
+def _eight_bit(image: Any) -> "Image":
+    """Deep grey, which Pillow's own conversion would clip. It gives deep colour as high bytes too."""
+    from PIL import Image
+
+    values = np.asarray(image)
+    bits = 12 if getattr(image, "tag_v2", {}).get(_BITS_TAG) == (12,) else 16
+    white = 1 if image.mode == "F" else 2**bits - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(
+            f"its values run from {values.min()} to {values.max()}, where a picture's lie in 0..{white}: "
+            "read it yourself and use from_arrays"
+        )
+    grey = (np.rint(values * 255) if image.mode == "F" else values >> (bits - 8)).astype(np.uint8)
+    if "transparency" not in image.info:
+        return Image.fromarray(grey)
+    alpha = np.where(values == image.info["transparency"], 0, 255).astype(np.uint8)
+    return Image.fromarray(np.dstack([grey, alpha]))

@@ -1,0 +1,38 @@
+"""Working memory that a thread uses again, since fresh pages cost more than the copies made into them."""
+
+import sys
+import threading
+
+import numpy as np
+
+from feedline.aliases import Array
+
+_LARGEST_KEPT = 64 << 20
+_KEPT_A_PURPOSE = 2  # A caller still holds one result while the next is made.
+_local = threading.local()
+
+
+def scratch(purpose: str, size: int, whole: bool = False) -> Array:
+    """`size` uninitialised bytes, or with `whole` at least that many.
+
+    They are handed out again only when no view of them is left.
+    """
+    kept: list[Array] = vars(_local).setdefault(purpose, [])
+    for place in range(len(kept)):
+        if _references(kept, place) == _UNUSED:
+            if len(kept[place]) >= size:
+                return kept[place][: None if whole else size]
+            del kept[place]
+            break
+    fresh = np.empty(size + size // 4 + 64, np.uint8)
+    if size <= _LARGEST_KEPT and len(kept) < _KEPT_A_PURPOSE:
+        kept.append(fresh)
+    return fresh[: None if whole else size]
+
+
+def _references(arrays: list[Array], place: int) -> int:
+    # NumPy makes the owning array the base of every view, however many views lie between.
+    return sys.getrefcount(arrays[place])
+
+
+_UNUSED = _references([np.empty(0)], 0)
