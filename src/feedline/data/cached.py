@@ -43,6 +43,14 @@ class CachedImages(Column):
     def take(self, rows: Array) -> Array:
         return self.column.take(rows)
 
+    @property
+    def blocks(self) -> Array | None:
+        return getattr(self.column, "blocks", None)
+
+    def expect(self, rows: Array) -> None:
+        if hasattr(self.column, "expect"):
+            self.column.expect(rows[self.store.get(rows).table[:, ADDRESS] == 0])
+
     def describe(self, row: int) -> str:
         return self.column.describe(row)
 

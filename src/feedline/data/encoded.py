@@ -72,6 +72,13 @@ class EncodedImages(DecodingColumn):
     def index(self) -> SeekIndex:
         return index_of(self.blobs.identity())
 
+    @property
+    def blocks(self) -> Array | None:
+        return self.blobs.blocks
+
+    def expect(self, rows: Array) -> None:
+        self.blobs.expect(rows)
+
     def describe(self, row: int) -> str:
         return self.blobs.describe(row)
 

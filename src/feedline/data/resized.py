@@ -34,6 +34,14 @@ class ResizedImages(DecodingColumn):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8 if self.column.dtype == np.uint8 else np.float32)
 
+    @property
+    def blocks(self) -> Array | None:
+        return getattr(self.column, "blocks", None)
+
+    def expect(self, rows: Array) -> None:
+        if hasattr(self.column, "expect"):
+            self.column.expect(rows)
+
     def describe(self, row: int) -> str:
         return self.column.describe(row)
 
