@@ -23,7 +23,7 @@ def test_lookups():
 
 def test_by_frequency(tmp_path):
     (tmp_path / "text").write_text("c b a b\na <unk> d a\n")
-    counts = fl.text.count(tmp_path / "text")
+    counts = fl.text.count(str(tmp_path / "text"))
     assert list(counts.items()) == [("c", 1), ("b", 2), ("a", 3), ("<eos>", 2), ("<unk>", 1), ("d", 1)]
     assert Vocabulary.from_counts(counts, 3).tokens == ("<pad>", "a", "b", "c", "<unk>", "<bos>", "<eos>")
     assert Vocabulary.from_counts(counts, min_count=2).tokens[1:-3] == ("a", "b")

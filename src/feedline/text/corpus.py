@@ -134,7 +134,7 @@ def _tokenise(paths: list[Path], encoder: Encoder, encoding: str, dtype: np.dtyp
 
 def encoded(path: PathLike | Sequence[PathLike], encoder: Encoder, encoding: str) -> Iterator[Array]:
     """The ids of the files, a piece at a time."""
-    for file in _paths(path):
+    for file in _paths(absolute(path, None)):
         for text in pieces(file, encoding, encoder.breaks):
             try:
                 yield encoder.running_text(text)
