@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from support.splits import assert_loses_nothing, counts_of, labelled
 
 import feedline as fl
 from feedline import partition
 from feedline.partition import sizes
-from support.splits import assert_loses_nothing, counts_of, labelled
 
 pytestmark = pytest.mark.kernels
 
@@ -70,3 +70,11 @@ def test_strict_clients_have_separate_ranges_of_time():
     days = np.datetime64("2020-01-01") + np.random.default_rng(0).permutation(90)
     clients = partition.continuous(fl.from_arrays(day=days), 3, by="day")
     assert np.array_equal(np.sort([view.column("day") for view in clients.values()]).ravel(), np.sort(days))
+
+
+def test_lanes_of_text_give_each_client_its_own_tokens():
+    windows = fl.text.Corpus(np.arange(1000)).windows(8, lanes=10)
+    clients = partition.iid(windows, 10, group="lane")
+    for client, view in clients.items():
+        start = 100 * view[0].lane
+        assert clients.labels(client).tolist() == list(range(start + 1, start + 100))

@@ -128,13 +128,10 @@ class Clients(Mapping[Id, Dataset]):
         drop = one_of("unmatched", unmatched, ("raise", "drop")) == "drop"
         owner = self.recipe.owner
         if owner in test_set.columns and by in (None, owner):
-            natural = self.recipe.scheme == "by_column"
-            homes = (
-                (self.ids, np.arange(len(self)))
-                if natural
-                else matching.members(self.dataset, owner, self._split)
-            )
-            owners = matching.owners_by_id(*homes, test_set, owner, drop)
+            ids, homes = self.ids, np.arange(len(self))
+            if self.recipe.scheme != "by_column":
+                ids, homes = matching.members(self.dataset, owner, self._split)
+            owners = matching.owners_by_id(ids, homes, test_set, owner, drop)
         else:
             train, by = stored.relabelled(self.dataset, self._true_labels), self._class_column(by)
             measured = by is not None and (

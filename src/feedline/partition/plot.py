@@ -111,7 +111,10 @@ def _bars(axes: Any, table: _Table) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     if count <= _NAMED_CLASSES:
         placing = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False, "labelspacing": 0.2}
-        axes.legend(layers[::-1], table.classes[::-1], fontsize=8, **placing)
+        legend = axes.legend(layers[::-1], ["class"] * count, fontsize=8, **placing)
+        # Named afterwards, since Matplotlib 3.8 leaves out labels that begin with an underscore.
+        for text, name in zip(legend.get_texts(), table.classes[::-1], strict=True):
+            text.set_text(name)
     else:
         scale = cm.ScalarMappable(colors.Normalize(-0.5, count - 0.5), colors.ListedColormap(palette))
         key = axes.figure.colorbar(scale, axes.inset_axes(_KEY), label=table.class_title)
