@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from feedline.data.dataset import Dataset as Dataset
     from feedline.data.dataset import from_arrays as from_arrays
     from feedline.errors import DataError as DataError
+    from feedline.federated.rounds import Rounds as Rounds
     from feedline.loader.loader import Loader as Loader
     from feedline.order.samplers import Weighted as Weighted
     from feedline.partition.clients import Clients as Clients
@@ -26,6 +27,7 @@ _HOMES = {
     "DataError": "errors",
     "Dataset": "data.dataset",
     "Loader": "loader.loader",
+    "Rounds": "federated.rounds",
     "Weighted": "order.samplers",
     "from_arrays": "data.dataset",
     "load": "catalog.loading",

@@ -28,7 +28,21 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A small function that only kernels call, and that LLVM always inlines into them."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return _internal(function, forceinline=True)
+
+
+def routine(function: Function) -> Function:
+    """A larger function that only kernels call. Its literal arguments do not each compile a copy."""
+    dispatcher: Any = _internal(function, forceinline=False)
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: resolve(
+        tuple(map(numba.types.unliteral, given)), named
+    )
+    return cast(Function, dispatcher)
+
+
+def _internal(function: Function, forceinline: bool) -> Function:
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": forceinline}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 

@@ -68,6 +68,37 @@ def shuffled(key: np.uint64, length: int, positions: Array | None = None) -> Arr
     return entries
 
 
+def shuffled_each(keys: Array, lengths: Array, positions: Array) -> Array:
+    """`shuffled` where every position has a key and a length of its own, and lies within that length."""
+    entries = positions.astype(np.int64)
+    _permute_each(keys, lengths, entries)
+    return entries
+
+
+def keys_each(keys: Array, positions: Array) -> Array:
+    """`keys_at` where every position has a key of its own."""
+    derived = np.empty(len(positions), np.uint64)
+    _fill_keys_each(keys, positions, derived)
+    return derived
+
+
+@kernel
+def _fill_keys_each(keys: Array, positions: Array, derived: Array) -> None:
+    for i in range(len(positions)):
+        derived[i] = bits(keys[i], positions[i])
+
+
+@kernel
+def _permute_each(keys: Array, lengths: Array, entries: Array) -> None:
+    for i in range(len(entries)):
+        width = _FEWEST_BITS
+        while 1 << width < lengths[i]:
+            width += 1
+        entries[i] = _encrypt(keys[i], width, entries[i])
+        while entries[i] >= lengths[i]:
+            entries[i] = _encrypt(keys[i], width, entries[i])
+
+
 @kernel
 def _fill_keys(key: np.uint64, positions: Array, keys: Array) -> None:
     for i in range(len(positions)):

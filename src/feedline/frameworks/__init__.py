@@ -1,0 +1,1 @@
+"""One small adapter for each framework, imported only when asked for."""

@@ -1,0 +1,1 @@
+"""The engine: one thread pool, prefetch, the buffer pool, and Loader."""

@@ -1,0 +1,119 @@
+"""The engine behind Loader and Rounds: it turns a schedule into batches of a framework's tensors."""
+
+import functools
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from feedline.data.dataset import Dataset
+from feedline.data.records import record_type
+from feedline.errors import DataError
+from feedline.frameworks.adapter import Convert, adapter_for
+from feedline.loader import threads
+from feedline.loader.assembly import Batches
+from feedline.loader.clock import PHASES
+from feedline.loader.job import Job
+from feedline.loader.options import Options
+from feedline.loader.pipeline import Pipeline
+from feedline.loader.prefetch import Prefetcher
+from feedline.order.schedule import Schedule
+
+
+class Skipped(NamedTuple):
+    """A row that `on_error="skip"` left out."""
+
+    row: int
+    error: DataError
+
+
+class Engine:
+    def __init__(self, dataset: Dataset, options: Options) -> None:
+        self.dataset, self.options = dataset, options
+        self.pipeline = Pipeline(dataset, options)
+        self.skipped: dict[int, Skipped] = {}
+        self.thread_count = options.threads or threads.usable_cpus()
+        adapter = adapter_for(options.framework, options.pin_memory)
+        self._for_numbers = adapter.for_numbers()
+        self._for_images = adapter.for_bfloat16() if options.dtype == "bfloat16" else self._for_numbers
+        self._prefetcher: Prefetcher | None = None
+        self._totals: dict[str, float] = dict.fromkeys(("samples", "batches", "waiting", *PHASES), 0)
+
+    def __reduce__(self) -> Any:
+        return Engine, (self.dataset, self.options)
+
+    def batches(self, schedule: Schedule, first: int, stop: int) -> Iterator[Any]:
+        """Batches first..stop-1 of `schedule`."""
+        reader = object()
+        try:
+            while first < stop:
+                ready, count, failure = self._next_run(reader, schedule, first, stop)
+                yield from ready
+                if failure is not None:
+                    raise failure
+                first += count
+        finally:
+            if self._prefetcher is not None:
+                self._prefetcher.leave(reader)
+
+    def explain(self) -> str:
+        return f"{self.pipeline.explain()}\n{self.thread_count} thread(s), into {self.options.framework}"
+
+    def stats(self) -> dict[str, float]:
+        counts = {name: self._totals[name] for name in ("samples", "batches")}
+        seconds = {f"{name}_seconds": self._totals[name] for name in ("waiting", *PHASES)}
+        return {**counts, "skipped": len(self.skipped), "threads": self.thread_count, **seconds}
+
+    def close(self) -> None:
+        if self._prefetcher is not None:
+            self._prefetcher.close()
+            self._prefetcher = None
+            threads.join_dismissed()
+
+    def _next_run(
+        self, reader: object, schedule: Schedule, first: int, stop: int
+    ) -> tuple[Iterator[Any], int, DataError | None]:
+        """The batches from `first` on that one job has, their number, and any error to raise after them."""
+        if self._prefetcher is None or self._prefetcher.workers.forked:
+            self._prefetcher = Prefetcher(self.pipeline, self.thread_count)
+        prefetcher, began = self._prefetcher, time.perf_counter()
+        job, part = prefetcher.claim(reader, schedule, first, stop)
+        batches = job.result()
+        prefetcher.received(schedule, first)
+        part, failure = self._heed_errors(job, part)
+        totals = self._totals
+        totals["waiting"] += time.perf_counter() - began
+        totals["batches"] += part.stop - part.start
+        totals["samples"] += int(job.bounds[part.stop] - job.bounds[part.start])
+        while job.clocks:
+            for phase, seconds in job.clocks.pop().seconds.items():
+                totals[phase] += seconds
+        return self._hand_over(batches, part, schedule.padded), part.stop - part.start, failure
+
+    def _heed_errors(self, job: Job, part: slice) -> tuple[slice, DataError | None]:
+        """List the unreadable rows of `part`, or cut it short at the first."""
+        for sample, error in sorted(job.errors.items()):
+            if job.bounds[part.start] <= sample < job.bounds[part.stop]:
+                if self.options.on_error == "raise":
+                    error.add_note('Pass on_error="skip" to leave unreadable rows out.')
+                    return slice(part.start, int(job.bounds.searchsorted(sample, "right")) - 1), error
+                row = int(job.span.rows[sample])
+                self.skipped.setdefault(row, Skipped(row, error))
+        return part, None
+
+    def _hand_over(self, batches: Batches, part: slice, padded: bool) -> Iterator[Any]:
+        """Built of C iterators alone, so that a batch costs little more than wrapping its arrays."""
+        fields = (*self.pipeline.fields, "valid") if padded else self.pipeline.fields
+        columns = [
+            _converted(batches[name][part], self._for_images if name == "image" else self._for_numbers)
+            for name in fields
+        ]
+        return map(functools.partial(tuple.__new__, record_type("Batch", fields)), zip(*columns, strict=True))
+
+
+def _converted(values: list[Any], convert: Convert | None) -> Iterable[Any]:
+    if convert is None or not values:
+        return values
+    if isinstance(values[0], tuple):
+        return (tuple(map(convert, views)) for views in values)
+    # No framework has tensors of strings that are worth having.
+    return map(convert, values) if values[0].dtype.kind not in "OSUVMm" else values

@@ -1,0 +1,123 @@
+"""A job: consecutive batches, rendered by one task or, if a batch is large, by several."""
+
+import functools
+import itertools
+import math
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from feedline.data.ragged import offsets_of
+from feedline.errors import DataError
+from feedline.loader import threads
+from feedline.loader.assembly import Batches, assemble
+from feedline.loader.buffers import BufferPool
+from feedline.loader.clock import Clock
+from feedline.loader.feed import Samples
+from feedline.loader.outputs import ImageOutput
+from feedline.loader.pipeline import Pipeline
+from feedline.order.schedule import Schedule
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class Job:
+    def __init__(
+        self, pipeline: Pipeline, pool: BufferPool, schedule: Schedule, first: int, stop: int
+    ) -> None:
+        self._pipeline, self._schedule = pipeline, schedule
+        self.span = span = schedule.span(first, stop)
+        self.bounds = offsets_of(span.counts)
+        """Batch i has the samples bounds[i]..bounds[i + 1]-1."""
+        self.cancelled = False
+        self.errors: dict[int, DataError] = {}
+        """Of unreadable samples."""
+        self.clocks: list[Clock] = []
+        self._batch_of = np.repeat(np.arange(stop - first), span.counts)
+        self._places = (
+            np.arange(len(span.rows)) - self.bounds[self._batch_of] if span.places is None else span.places
+        )
+        capacity = math.prod(schedule.batch_shape) if schedule.padded else int(span.counts.max())
+        interleaved = pipeline.options.layout != "chw"
+        self._outputs = [
+            [
+                ImageOutput(pool, stop - first, capacity, shape, feed.dtype, interleaved)
+                for shape in feed.usual_shapes
+            ]
+            for feed in pipeline.feeds
+        ]
+        self._batches: Batches | None = None
+        self._failure: BaseException | None = None
+        self._unfinished = 0
+        self._lock = threading.Lock()
+        self._done = threading.Event()
+
+    def start(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
+        rows, pipeline = self.span.rows, self._pipeline
+        for source in (*(feed.source for feed in pipeline.feeds), *pipeline.plain.values()):
+            if hasattr(source.column, "expect"):
+                source.column.expect(source.locate(rows))
+        self._unfinished = tasks = max(min(tasks, len(rows)), 1)
+        for task in range(tasks):
+            submit(functools.partial(self._run, task * len(rows) // tasks, (task + 1) * len(rows) // tasks))
+
+    def result(self) -> Batches:
+        self._done.wait()
+        if self._failure is not None:
+            raise self._failure
+        assert self._batches is not None
+        return self._batches
+
+    def _run(self, start: int, stop: int) -> None:
+        clock = Clock()
+        self.clocks.append(clock)
+        try:
+            self._render(start, stop, clock)
+            with self._lock:
+                self._unfinished -= 1
+                if self._unfinished:
+                    return
+            self._check()
+            rendered = [[output.batches() for output in outputs] for outputs in self._outputs]
+            self._batches = assemble(
+                self._pipeline, self._schedule, self.span, self._places, rendered, self.errors
+            )
+            self._outputs = []
+            clock.lap("assemble")
+        except _CancelledError:
+            self._failure = self._failure or RuntimeError("the loader was closed while it was being iterated")
+        except BaseException as error:
+            self._failure = self._failure or error
+        self._done.set()
+
+    def _render(self, start: int, stop: int, clock: Clock) -> None:
+        span, cuts = self.span, [start, stop]
+        if span.owners is not None:
+            cuts[1:1] = (np.flatnonzero(np.diff(span.owners[start:stop])) + start + 1).tolist()
+        for low, high in itertools.pairwise(cuts) if start < stop else ():
+            self._check()
+            chain = (
+                self._pipeline.chain
+                if span.owners is None
+                else self._schedule.chain_of(int(span.owners[low]))
+            )
+            part = slice(low, high)
+            samples = Samples(
+                span.rows[part],
+                span.keys[part],
+                self._batch_of[part],
+                self._places[part],
+                chain,
+                clock,
+                self._check,
+            )
+            for feed, outputs in zip(self._pipeline.feeds, self._outputs, strict=True):
+                feed.render(samples, outputs)
+            self.errors.update({low + sample: error for sample, error in samples.errors.items()})
+
+    def _check(self) -> None:
+        if self.cancelled or self._failure is not None or threads.exiting.is_set():
+            raise _CancelledError

@@ -1,0 +1,78 @@
+"""Everything about loading a data set that does not depend on the order: columns, chain and sizes of work."""
+
+import math
+from collections.abc import Iterator
+
+from feedline.data.dataset import Dataset
+from feedline.loader.feed import Feed
+from feedline.loader.options import Options
+from feedline.render.targets import STORAGE
+from feedline.transforms.chain import Chain
+from feedline.transforms.planner import Call
+from feedline.transforms.plans import FILTERS, Plan, Stage
+
+# The work of a sample is counted in the bytes that rendering could write in the same time.
+_LEAST_WORK = 1 << 10
+_WORK_OF_A_READ = 128 << 10
+_WORK_OF_A_CALL = 256 << 10
+
+
+class Pipeline:
+    def __init__(self, dataset: Dataset, options: Options) -> None:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(
+                f"expected a Feedline Dataset, not {type(dataset).__name__}: "
+                "make one with fl.from_arrays(image=x, label=y), fl.load or a reader in fl.read"
+            )
+        self.options = options
+        self.fields = options.fields(dataset)
+        self.chain = Chain(options.transform)
+        pictured = sorted({"image", *options.masks} & set(self.fields), key=lambda name: name != "image")
+        if self.chain.per_image and not pictured:
+            raise ValueError(
+                f'the transforms apply to the column "image", but the batch has only {list(self.fields)}'
+            )
+        self.feeds = [
+            Feed(name, dataset.source(name), self.chain, options.dtype, name != "image") for name in pictured
+        ]
+        self.plain = {name: dataset.source(name) for name in self.fields if name not in pictured}
+
+        self.sample_bytes = sum(
+            math.prod(column.shape) * column.dtype.itemsize for column, _ in self.plain.values()
+        )
+        self.sample_work = _LEAST_WORK
+        for feed in self.feeds:
+            column = feed.source.column
+            self.sample_bytes += sum(map(math.prod, feed.usual_shapes)) * STORAGE[feed.dtype].itemsize
+            source_bytes = math.prod(column.shape) * column.dtype.itemsize
+            self.sample_work = max(self.sample_work, source_bytes, 0 if column.resident else _WORK_OF_A_READ)
+        self.sample_work = max(self.sample_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python)
+
+    def explain(self) -> str:
+        lines = []
+        for feed in self.feeds:
+            column = feed.source.column
+            lines.append(
+                f"{feed.name}: {'x'.join(map(str, column.shape))} {column.dtype} ({type(column).__name__})"
+            )
+            for view, rehearsal in enumerate(feed.rehearsals):
+                prefix = f"  view {view}, " if self.chain.views else "  "
+                lines += [f"{prefix}{i}. {line}" for i, line in enumerate(_describe(rehearsal), 1)]
+            lines.append(f"  output: {feed.dtype}, {self.options.layout}")
+        lines += [f"{name}: gathered" for name in self.plain]
+        lines += [f"each batch: {transform}" for transform in self.chain.per_batch]
+        return "\n".join(lines)
+
+
+def _describe(rehearsal: list[Plan | Call]) -> Iterator[str]:
+    for piece in rehearsal:
+        for item in (piece if isinstance(piece, Plan) else piece.plan).passes:
+            names = " + ".join(item.names)
+            if isinstance(item, Stage):
+                resizing = "" if item.filter is None else f", {FILTERS[item.filter]}"
+                height, width = item.sizes[0]
+                yield f"fused stage: {names or 'copy'} -> {height}x{width}x{item.channels} {item.dtype}{resizing}"
+            else:
+                yield f"in place: {names}"
+        if isinstance(piece, Call):
+            yield f"Python, holding the GIL: Lambda({getattr(piece.function, '__name__', piece.function)})"

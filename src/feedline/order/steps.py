@@ -1,0 +1,75 @@
+"""Which positions of an epoch's global order each rank takes at each step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from feedline.aliases import Array
+
+LAST_MODES = ("keep", "drop", "pad")
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Step s covers global positions start + [sG, (s + 1)G), where G is the batch size times the world size."""
+
+    total: int
+    start: int
+    batch_size: int
+    rank: int
+    world_size: int
+    last: str
+
+    def __post_init__(self) -> None:
+        whole, closing = self._layout()
+        if self.last == "drop" and self.total and not self.start and not whole:
+            raise ValueError(
+                f'last="drop" leaves no batch: there are {self.total} samples, and a step takes '
+                f'{self.batch_size * self.world_size}. Use last="keep" or a smaller batch'
+            )
+        if self.last == "keep" and closing and closing[-1] < self.world_size:
+            raise ValueError(
+                f"{self.total - self.start} samples cannot give each of {self.world_size} ranks the same number of "
+                f'batches of at most {self.batch_size}. Use last="pad", or last="drop"'
+            )
+
+    def __len__(self) -> int:
+        whole, closing = self._layout()
+        return whole + len(closing)
+
+    def reached(self, steps: int) -> int:
+        """The global position after so many steps."""
+        whole, closing = self._layout()
+        return (
+            self.start
+            + min(steps, whole) * self.batch_size * self.world_size
+            + sum(closing[: max(steps - whole, 0)])
+        )
+
+    def positions(self, first: int, stop: int) -> tuple[Array, Array]:
+        """This rank's positions in steps first..stop-1, and how many of them each step has."""
+        whole, closing = self._layout()
+        starts = self.start + (np.arange(first, stop) * self.world_size + self.rank) * self.batch_size
+        counts = np.full(stop - first, self.batch_size)
+        for step in range(max(first, whole), stop):
+            share, extra = divmod(closing[step - whole], self.world_size)
+            starts[step - first] = self.reached(step) + self.rank * share + min(self.rank, extra)
+            counts[step - first] = share + (self.rank < extra)
+        return runs(starts, counts), counts
+
+    def _layout(self) -> tuple[int, tuple[int, ...]]:
+        """The number of whole steps, and the global sizes of the shorter ones after them."""
+        step = self.batch_size * self.world_size
+        whole, tail = divmod(self.total - self.start, step)
+        if not tail or self.last == "drop":
+            return whole, ()
+        # A batch of one sample breaks batch normalisation, and none at all hangs the other ranks.
+        if self.last == "keep" and self.world_size > 1 and whole and tail < 2 * self.world_size:
+            return whole - 1, ((step + tail + 1) // 2, (step + tail) // 2)
+        return whole, (tail,)
+
+
+def runs(starts: Array, counts: Array) -> Array:
+    """The ranges of `counts` numbers from `starts`, joined."""
+    ends = counts.cumsum()
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - counts), counts)

@@ -1,0 +1,1 @@
+"""Plans and pixels into the outputs handed to it. No randomness."""

@@ -1,0 +1,111 @@
+"""Which inputs each output of a resize reads, and with what weights. The arithmetic is Pillow's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline.jit import helper, routine
+from feedline.render.cpu.arithmetic import WEIGHT_BITS
+from feedline.render.cpu.spans import Span, span_at
+from feedline.transforms.plans import BILINEAR, NEAREST
+
+
+class Axis(NamedTuple):
+    """`length` inputs are resized to `resized`, of which `kept` from `start` on are wanted."""
+
+    length: int
+    resized: int
+    start: int
+    kept: int
+
+
+class Taps(NamedTuple):
+    """Output i reads `count` inputs from `low + firsts[i]` on, with `weights[i * stride:]`.
+
+    All outputs read the same number, padded with zero weights, so that the loop over them is predictable.
+    """
+
+    outputs: int
+    count: int  # type: ignore[assignment]
+    stride: int
+    low: int
+    high: int
+    firsts: Span
+    weights: Span
+
+
+@helper
+def taps_bytes(axis: Axis, filter: int) -> int:
+    stride = _most_taps(axis, filter)
+    return 8 * (stride + 1 + axis.kept * (stride + 1))
+
+
+@routine
+def compute_taps(axis: Axis, filter: int, fixed_point: bool, address: int) -> Taps:
+    """The tables go in the `taps_bytes` at `address`."""
+    stride, kept = _most_taps(axis, filter), axis.kept
+    exact = span_at(address, stride, np.float64)
+    firsts = span_at(address + 8 * stride, kept, np.int32)
+    weights = span_at(address + 8 * stride + 4 * kept, kept * stride, np.int32)
+    floats = span_at(address + 8 * stride + 4 * kept, kept * stride, np.float32)
+    scale = axis.length / axis.resized
+    stretch = max(scale, 1.0)
+    radius, inverse_stretch = filter * stretch, 1.0 / stretch
+
+    count, high = 1, 0
+    if filter == NEAREST:
+        # Pillow adds the step up instead of multiplying, which decides exact ties.
+        position = scale * 0.5
+        for output in range(-axis.start, kept):
+            if output >= 0:
+                firsts[output] = min(int(position), axis.length - 1)
+            position += scale
+        high = firsts[kept - 1] + 1
+    else:
+        for output in range(kept):
+            first, high = _reach(axis, output, scale, radius)
+            firsts[output] = first
+            count = max(count, high - first)
+
+    low = int(firsts[0])
+    for output in range(kept):
+        first = min(firsts[output], high - count)
+        firsts[output] = first - low
+        total = exact[0] = 1.0
+        if filter != NEAREST:
+            begin, end = _reach(axis, output, scale, radius)
+            centre, total = (axis.start + output + 0.5) * scale, 0.0
+            for tap in range(count):
+                distance = abs((first + tap - centre + 0.5) * inverse_stretch)
+                exact[tap] = _response(filter, distance) if begin <= first + tap < end else 0.0
+                total += exact[tap]
+        for tap in range(count):
+            weight = exact[tap] / total
+            if fixed_point:
+                weights[output * stride + tap] = int(
+                    weight * (1 << WEIGHT_BITS) + (0.5 if weight >= 0 else -0.5)
+                )
+            else:
+                floats[output * stride + tap] = weight
+    return Taps(kept, count, stride, low, high, firsts, weights)
+
+
+@helper
+def _most_taps(axis: Axis, filter: int) -> int:
+    return 2 * filter * (axis.length // axis.resized + 1) + 1
+
+
+@helper
+def _reach(axis: Axis, output: int, scale: float, radius: float) -> tuple[int, int]:
+    centre = (axis.start + output + 0.5) * scale
+    return max(int(centre - radius + 0.5), 0), min(int(centre + radius + 0.5), axis.length)
+
+
+@helper
+def _response(filter: int, distance: float) -> float:
+    if filter == BILINEAR:
+        return max(1.0 - distance, 0.0)
+    # Keys' cubic with a = -0.5.
+    if distance < 1.0:
+        return (1.5 * distance - 2.5) * distance * distance + 1.0
+    return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * -0.5 if distance < 2.0 else 0.0

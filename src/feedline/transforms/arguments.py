@@ -1,0 +1,88 @@
+"""The forms in which torchvision takes its arguments, checked and reduced to one."""
+
+import enum
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline.errors import one_of, whole_number
+from feedline.transforms.plans import FILTERS
+
+
+class InterpolationMode(enum.StrEnum):
+    NEAREST = "nearest"
+    NEAREST_EXACT = "nearest-exact"
+    BILINEAR = "bilinear"
+    BICUBIC = "bicubic"
+
+
+class Fill(NamedTuple):
+    image: tuple[float, ...]
+    mask: tuple[float, ...]
+
+
+_OTHER_FILTER_NAMES: dict[Any, str] = {0: "nearest", "nearest-exact": "nearest", 2: "bilinear", 3: "bicubic"}
+
+
+def filter_name(interpolation: Any, antialias: bool | None = True) -> str:
+    """From a string, a member of torchvision's InterpolationMode or ours, or one of Pillow's numbers."""
+    name = getattr(interpolation, "value", interpolation)
+    name = one_of("interpolation", _OTHER_FILTER_NAMES.get(name, name), FILTERS)
+    if antialias is False and name != "nearest":
+        raise ValueError("resizing is always antialiased, as it is on Pillow images: remove antialias=False")
+    return name
+
+
+def listed(values: Any) -> list[Any]:
+    """A number, sequence, array or tensor as a flat list."""
+    return np.asarray(values).reshape(-1).tolist()
+
+
+def height_and_width(name: str, size: Any) -> tuple[int, int]:
+    sides = [whole_number(name, side, 1) for side in listed(size)]
+    if len(sides) not in (1, 2):
+        raise ValueError(f"{name} must be a number or (height, width), not {size!r}")
+    return sides[0], sides[-1]
+
+
+def four_sides(padding: Any) -> tuple[int, ...]:
+    """Left, top, right and bottom."""
+    sides = listed(padding)
+    if len(sides) not in (1, 2, 4) or not all(isinstance(side, int) for side in sides):
+        raise ValueError(f"padding must be one, two or four whole numbers, not {padding!r}")
+    return tuple(sides * (4 // len(sides)))
+
+
+def finite(name: str, values: Any) -> tuple[float, ...]:
+    items = listed(values)
+    if not items or not all(isinstance(item, numbers.Real) and math.isfinite(item) for item in items):
+        raise ValueError(f"{name} must be finite numbers, not {values!r}")
+    return tuple(float(item) for item in items)
+
+
+def interval(name: str, values: Any, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
+    ends = finite(name, values)
+    if len(ends) != 2 or not low <= ends[0] <= ends[1] <= high:
+        raise ValueError(f"{name} must be (min, max) within [{low}, {high}], not {values!r}")
+    return ends[0], ends[1]
+
+
+def probability(p: Any) -> float:
+    if not isinstance(p, numbers.Real) or not 0 <= float(p) <= 1:
+        raise ValueError(f"p must be a probability in 0..1, not {p!r}")
+    return float(p)
+
+
+def fill_of(fill: Any) -> Fill:
+    """A number fills images and masks alike; a colour leaves masks 0; a dict has "image" and "mask"."""
+    if isinstance(fill, Fill):
+        return fill
+    if isinstance(fill, Mapping):
+        for key in fill:
+            one_of("a key of fill", key, Fill._fields)
+        return Fill(*(finite("fill", fill.get(key, 0)) for key in Fill._fields))
+    levels = finite("fill", 0 if fill is None else fill)
+    return Fill(levels, levels if len(levels) == 1 else (0.0,))

@@ -1,0 +1,256 @@
+"""The planner: draws the random numbers of many samples at once, and folds a chain into a Plan."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.order import streams
+from feedline.transforms import plans as p
+from feedline.transforms.base import Transform
+from feedline.transforms.folding import OpenStage
+
+BYTES, FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
+LONGEST_SIDE = 1 << 20
+
+_purpose = functools.cache(streams.stream)
+
+
+class Shapes(NamedTuple):
+    """What the planner knows of its images."""
+
+    sizes: Array
+    """(samples, 2) heights and widths."""
+    channels: int
+    dtype: np.dtype[Any]
+
+
+class Call(NamedTuple):
+    """Users' code to run on the result of `plan`."""
+
+    plan: p.Plan
+    function: Callable[..., Any]
+    active: Array
+    seeds: Array
+
+
+class SizeError(ValueError):
+    """One sample's size does not suit a transform."""
+
+    def __init__(self, sample: int, message: str) -> None:
+        super().__init__(message)
+        self.sample = sample
+
+
+class Planner:
+    """Transforms read `heights`, `widths`, `channels` and `dtype`, and call the methods to change them.
+
+    Geometric arguments are arrays with a value for each sample, or one number for all.
+    """
+
+    def __init__(
+        self, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes], view: int = 0, mask: bool = False
+    ) -> None:
+        """`run` renders a plan and calls users' code on the result. Planning goes on from what it returns."""
+        self.view, self.mask = view, mask
+        self.scope = 0
+        """Set apart the draws of each view."""
+        self.active: Array | None = None
+        """The samples that transforms now apply to; None for all."""
+        self.unit_scale = False
+        """Whether the user, having passed ToTensor or Normalize, thinks of the pixels as floats."""
+        self.normalized = False
+        self.needs_unit_range: str | None = None
+        """A transform that is only right if a float source lies in 0..1."""
+        self._keys, self._run = keys, run
+        self._uses: Counter[tuple[int, str]] = Counter()
+        self._name = ""
+        self._begin(shapes)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def apply(self, transforms: Sequence[Transform]) -> None:
+        outer = self._name
+        for transform in transforms:
+            self._name = type(transform).__name__
+            transform.plan(self)
+        self._name = outer
+
+    def finish(self, dtype: np.dtype[Any]) -> p.Plan:
+        """The plan, with a result in bytes or floats."""
+        self._name = ""
+        if dtype == FLOATS:
+            self.to_floats()
+        elif self.dtype != BYTES:
+            raise ValueError('dtype="uint8" needs 8-bit images, and a chain without Normalize')
+        return self._take_plan()
+
+    def draw(self, count: int) -> Array:
+        """(count, samples) numbers in [0, 1), for the transform being planned."""
+        return streams.draws(self._keys, self._next_purpose(), count)
+
+    def require(self, holds: Array, problem: Callable[[int], str]) -> None:
+        """Raise for the first active sample for which a condition on sizes fails."""
+        fails = ~holds if self.active is None else self.active & ~holds
+        if fails.any():
+            sample = int(fails.argmax())
+            raise SizeError(sample, f"{self._name}: {problem(sample)}")
+
+    @contextlib.contextmanager
+    def only(self, chosen: Array) -> Iterator[None]:
+        """Within the block, transforms leave the other samples as they are."""
+        outer = self.active
+        self.active = chosen if outer is None else chosen & outer
+        try:
+            yield
+        finally:
+            self.active = outer
+
+    def crop(self, top: Any, left: Any, height: Any, width: Any) -> None:
+        """The rectangle must lie inside the image."""
+        height, width = self._where(height, self.heights), self._where(width, self.widths)
+        self._stage().crop(self._where(top, 0), self._where(left, 0), height, width)
+        self._set_size(height, width)
+
+    def pad(self, left: Any, top: Any, right: Any, bottom: Any, mode: int, fill: Sequence[float]) -> None:
+        left, top, right, bottom = (self._where(side, 0) for side in (left, top, right, bottom))
+        if not np.any(left + top + right + bottom):
+            return
+        levels = self.fill_levels(fill) if mode == p.CONSTANT else np.zeros(4, np.float32)
+        height, width = self.heights + (top + bottom), self.widths + (left + right)
+        self._check_size(height, width)
+        self._stage(lambda stage: stage.can_pad(mode, levels)).pad(mode, levels, -top, -left, height, width)
+        self._set_size(height, width)
+
+    def resize(self, height: Any, width: Any, filter: int) -> None:
+        height, width = self._where(height, self.heights), self._where(width, self.widths)
+        if (self.heights == height).all() and (self.widths == width).all():
+            return
+        self._check_size(height, width)
+        self._stage(OpenStage.can_resize).resize(height, width, p.NEAREST if self.mask else filter)
+        self._set_size(height, width)
+
+    def orient(self, orientation: Array) -> None:
+        orientation = self._where(orientation, 0)
+        self._stage().orient(orientation)
+        transposed = orientation & p.TRANSPOSE != 0
+        if transposed.any():
+            heights, widths = self.heights, self.widths
+            self._set_size(np.where(transposed, widths, heights), np.where(transposed, heights, widths))
+
+    def step(self, kind: str, parameters: Array, geometric: bool = False) -> None:
+        """An operation in place, with (samples, any) parameters. Masks take only the geometric ones."""
+        if self.mask and not geometric:
+            return
+        if self.active is not None and not self.active.any():
+            return
+        self._close()
+        active = np.ones(len(self), bool) if self.active is None else self.active
+        self._passes.append(p.Step(kind, active, np.ascontiguousarray(parameters, np.float64), (self._name,)))
+
+    def expect_unit_range(self) -> None:
+        """For steps that clamp floats to 0..1."""
+        if self.dtype == FLOATS and not (self.normalized or self.mask):
+            self.needs_unit_range = self._name
+
+    def set_channels(self, channels: int) -> None:
+        """Keep the first channel alone, or repeat the only one."""
+        if channels != self.channels and not self.mask:
+            self._require_all("change the number of channels")
+            self._close()
+            self.channels = channels
+            self._stage()
+
+    def to_floats(self) -> None:
+        """Bytes become floats in 0..1."""
+        if self.dtype == BYTES:
+            self._stage().converts = True
+            self.dtype = FLOATS
+
+    def normalize(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        self._require_all("normalise")
+        stage = self._stage(lambda stage: not stage.converts)
+        stage.levels[p.MEAN], stage.levels[p.STD] = (
+            self.per_channel("mean", mean, 0),
+            self.per_channel("std", std, 1),
+        )
+        stage.converts = self.unit_scale = self.normalized = True
+        self.dtype = FLOATS
+
+    def call(self, function: Callable[..., Any]) -> None:
+        """Render all that is planned, call users' code on each image, and go on from what it returns."""
+        seeds = self._keys ^ self._next_purpose()
+        if not self.mask:
+            active = np.ones(len(self), bool) if self.active is None else self.active
+            self._begin(self._run(Call(self._take_plan(), function, active, seeds)))
+
+    def per_channel(self, name: str, values: Sequence[float], unused: float) -> Array:
+        """One value for all channels or one for each, as four floats."""
+        if len(values) not in (1, self.channels):
+            raise ValueError(
+                f"{self._name} has {len(values)} values of {name}, but the images have {self.channels} channel(s)"
+            )
+        four = np.full(4, unused, np.float32)
+        four[: self.channels] = values
+        return four
+
+    def fill_levels(self, fill: Sequence[float]) -> Array:
+        """A fill colour on the scale of the pixels as they now are."""
+        if any(fill) and self.unit_scale and not self.mask:
+            self.to_floats()
+        if self.dtype == BYTES and not all(0 <= level <= 255 and level == int(level) for level in fill):
+            raise ValueError(f"{self._name}: the fill of 8-bit images is in whole levels 0..255, not {fill}")
+        return self.per_channel("fill", fill, 0)
+
+    def _begin(self, shapes: Shapes) -> None:
+        self.heights, self.widths = shapes.sizes[:, 0].copy(), shapes.sizes[:, 1].copy()
+        self.channels, self.dtype = shapes.channels, shapes.dtype
+        self._passes: list[p.Stage | p.Step] = []
+        self._open: OpenStage | None = OpenStage(self.heights, self.widths)
+
+    def _stage(self, fits: Callable[[OpenStage], bool] | None = None) -> OpenStage:
+        """The open stage if the operation fits in it, and otherwise a new one."""
+        if self._open is None or (fits is not None and not fits(self._open)):
+            self._close()
+            self._open = OpenStage(self.heights, self.widths)
+        if self._name:
+            self._open.names.append(self._name)
+        return self._open
+
+    def _close(self) -> None:
+        if self._open is not None:
+            sizes = np.empty((len(self), 2), np.int64)
+            sizes[:, 0], sizes[:, 1] = self.heights, self.widths
+            self._passes.append(self._open.close(sizes, self.channels, self.dtype))
+            self._open = None
+
+    def _take_plan(self) -> p.Plan:
+        self._close()
+        return p.Plan(tuple(self._passes))
+
+    def _next_purpose(self) -> np.uint64:
+        # Keyed by name, so that adding or removing another transform leaves these draws as they were.
+        use = (self.scope, self._name)
+        self._uses[use] += 1
+        return _purpose(*use, self._uses[use])
+
+    def _where(self, value: Any, otherwise: Any) -> Any:
+        return value if self.active is None else np.where(self.active, value, otherwise)
+
+    def _set_size(self, heights: Any, widths: Any) -> None:
+        self.heights, self.widths = (
+            size if isinstance(size, np.ndarray) else np.full(len(self), size) for size in (heights, widths)
+        )
+
+    def _check_size(self, heights: Any, widths: Any) -> None:
+        fits = np.broadcast_to(np.maximum(heights, widths) <= LONGEST_SIDE, len(self))
+        self.require(fits, lambda _: f"the result would have a side of over {LONGEST_SIDE:,} pixels")
+
+    def _require_all(self, action: str) -> None:
+        if self.active is not None:
+            raise ValueError(f"{self._name} cannot {action} for only some samples: apply it to all")

@@ -1,0 +1,114 @@
+"""Plans: what the planner hands to a renderer. Plain arrays with one row a sample, for any device."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from feedline.aliases import Array
+
+# The fields of `Stage.geometry`, in the order in which they apply.
+# The part of the input that is read.
+SOURCE_TOP, SOURCE_LEFT, SOURCE_HEIGHT, SOURCE_WIDTH = range(4)
+# A window, relative to that part. Where it overhangs, it is padding. Filter taps stop at its edges.
+WINDOW_TOP, WINDOW_LEFT, WINDOW_HEIGHT, WINDOW_WIDTH = range(4, 8)
+# The size that the window is resized to, and the part of the result that is kept.
+RESIZED_HEIGHT, RESIZED_WIDTH, OUTPUT_TOP, OUTPUT_LEFT, OUTPUT_HEIGHT, OUTPUT_WIDTH = range(8, 14)
+ORIENTATION = 14
+GEOMETRY_FIELDS = 15
+
+# The bits of ORIENTATION. The flips come before the transposition.
+FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE = 1, 2, 4
+
+PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
+CONSTANT, EDGE, REFLECT, SYMMETRIC = range(4)
+FILTERS = ("nearest", "bilinear", "bicubic")
+NEAREST, BILINEAR, BICUBIC = range(3)
+
+# The rows of `Stage.levels`.
+FILL, MEAN, STD = range(3)
+
+# The operations of a "jitter" step.
+SKIP, BRIGHTNESS, CONTRAST, SATURATION, HUE = range(5)
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """One pass from images to new images: window and padding, resize, window, orientation, scale and shift."""
+
+    geometry: Array
+    """(samples, GEOMETRY_FIELDS) int32."""
+    sizes: Array
+    """(samples, 2): the height and width of each result."""
+    padding_mode: int
+    filter: int | None
+    """None where nothing is resized."""
+    levels: Array
+    """(3, 4) float32: FILL, MEAN and STD for each channel. MEAN and STD apply where the result is float."""
+    channels: int
+    """Of the result. Fewer than the input has keeps the first; more repeats its only one."""
+    dtype: np.dtype[Any]
+    """Of the result. Bytes that become floats are divided by 255."""
+    names: tuple[str, ...]
+    """The transforms that were folded into it."""
+
+    def __getitem__(self, samples: slice) -> Self:
+        return replace(self, geometry=self.geometry[samples], sizes=self.sizes[samples])
+
+    def needed(self) -> Array:
+        """(samples, 4): the top, left, height and width of the part of the input that the result depends on."""
+        geometry = self.geometry
+        corner, size = (
+            geometry[:, SOURCE_TOP : SOURCE_LEFT + 1],
+            geometry[:, SOURCE_HEIGHT : SOURCE_WIDTH + 1],
+        )
+        window, resized, start, kept = (
+            geometry[:, at : at + 2] for at in range(WINDOW_HEIGHT, ORIENTATION, 2)
+        )
+        if self.filter is None or geometry[:, WINDOW_TOP:WINDOW_HEIGHT].any() or (window != size).any():
+            return geometry[:, :WINDOW_TOP].astype(np.int64)
+        scale = window / resized
+        reach = np.maximum(scale, 1) * self.filter + 1  # A filter's number is also its radius.
+        low = np.maximum(start * scale - reach, 0).astype(np.int64)
+        high = np.minimum(np.ceil((start + kept) * scale + reach), size).astype(np.int64)
+        return np.hstack([corner + low, high - low])
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One operation in place, on the result of a stage. It changes neither size, channels nor dtype."""
+
+    kind: str
+    """The key of its kernel in each renderer."""
+    active: Array
+    """(samples,) bool."""
+    parameters: Array
+    """(samples, any) float64."""
+    names: tuple[str, ...]
+
+    def __getitem__(self, samples: slice) -> Self:
+        return replace(self, active=self.active[samples], parameters=self.parameters[samples])
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Passes to run in order. The first is a Stage."""
+
+    passes: tuple[Stage | Step, ...]
+
+    def __getitem__(self, samples: slice) -> Self:
+        return type(self)(tuple(item[samples] for item in self.passes))
+
+    @property
+    def first(self) -> Stage:
+        return next(item for item in self.passes if isinstance(item, Stage))
+
+    @property
+    def last(self) -> Stage:
+        """The stage that sets the size, channels and dtype of the result."""
+        return next(item for item in reversed(self.passes) if isinstance(item, Stage))
+
+
+def neutral_levels() -> Array:
+    """The levels that change nothing."""
+    return np.array([[0] * 4, [0] * 4, [1] * 4], np.float32)
