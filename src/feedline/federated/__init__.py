@@ -1,0 +1,1 @@
+"""Rounds: another order on the Loader's engine."""
