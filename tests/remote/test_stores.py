@@ -69,7 +69,7 @@ def test_failed_and_cut_responses_are_retried(store, shards, limit, monkeypatch)
     assert len(plans) > 10
 
 
-def test_retries_are_bounded_and_an_outage_is_not_a_bad_row(store, monkeypatch):
+def test_retries_are_bounded(store, monkeypatch):
     monkeypatch.setenv(disk.LIMIT_VARIABLE, "0")
     write_tar(store.folder / "a.tar", samples(range(2)))
     store.publish()
@@ -206,3 +206,28 @@ def test_a_fresh_signature_finds_the_same_cache_but_another_query_does_not(web):
     assert not web.server.downloads()
     open_dataset("shard-00.tar?id=2&X-Amz-Signature=bbbb")
     assert web.server.downloads()
+
+
+@either_format
+@pytest.mark.parametrize("shuffle", [True, "blocks"])
+def test_a_loader_gives_the_same_batches_as_from_a_local_copy(s3, shards, shuffle, monkeypatch):
+    from feedline import transforms as T
+
+    monkeypatch.setenv(disk.LIMIT_VARIABLE, str(4 * CHUNK / 1e9))
+    remote = shards(s3)()
+    local = (fl.read.webdataset if shards is tar_shards else fl.read.parquet)(s3.folder)
+    count = itertools.count()
+    s3.server.fault = lambda request: {0: 503, 5: "cut"}.get(next(count) % 10)
+    options = {"shuffle": shuffle, "seed": 0, "transform": [T.RandomCrop(16)], "columns": ["image", "index"]}
+    ours, theirs = (list(fl.Loader(dataset, 16, **options)) for dataset in (remote, local))
+    assert sorted(np.concatenate([batch.index for batch in ours])) == list(range(120))
+    np.testing.assert_equal(ours, theirs)
+
+
+def test_an_outage_is_not_skipped_as_bad_rows(web):
+    dataset = tar_shards(web)()
+    for file in disk.folder().glob("[!.]*"):
+        file.unlink()
+    web.server.fault = lambda request: 503
+    with pytest.raises(ConnectionError, match="shard-00"):
+        list(fl.Loader(dataset, 16, on_error="skip"))
