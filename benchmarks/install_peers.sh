@@ -1,9 +1,9 @@
 #!/bin/sh
 # Install peer loaders, in environments of their own because their pins conflict. All of them take 10 GB.
-# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats ...]
+# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower ...]
 set -eu
 folder=${FEEDLINE_PEERS:-$(dirname "$0")/../.peers}
-[ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats
+[ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats flower
 
 for name; do
     case $name in
@@ -13,6 +13,7 @@ for name; do
         tfdata) packages="tensorflow-cpu" ;;
         mindspore) packages="mindspore" ;;
         paddle) packages="paddlepaddle setuptools" ;;
+        flower) packages="flwr-datasets" ;;
         formats) packages="torch torchvision webdataset datasets" ;;
         *) echo "There is no environment called $name." >&2; exit 2 ;;
     esac

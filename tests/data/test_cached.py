@@ -8,6 +8,7 @@ from support.pictures import InMemory, assert_windows_match, encoded, picture, r
 from feedline.data.cached import CachedImages
 from feedline.data.dense import IndexedColumn
 from feedline.data.encoded import EncodedImages
+from feedline.images import pixel_store
 from feedline.images.budget import Budget
 from feedline.images.geometry import view_of
 from feedline.images.pixel_store import ROW_BYTES, PixelStore
@@ -84,3 +85,12 @@ def test_the_store_copies_any_strides_until_its_budget_is_spent(dtype):
     for place, source in [(0, 3), (2, 0), (3, 2)]:
         assert np.array_equal(view_of(found, place), expected[source])
     assert store.budget.left == 0
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_where_memory_is_slow_an_automatic_cache_waits_for_a_rows_second_turn(files, monkeypatch, automatic):
+    monkeypatch.setattr(pixel_store, "_FAULT_SECONDS", 0)
+    column = CachedImages(EncodedImages(InMemory(files)), Budget(10**8, automatic))
+    for held in (0 if automatic else len(files), len(files)):
+        assert_windows_match(column, [upright(file) for file in files])
+        assert len(column.store) == held

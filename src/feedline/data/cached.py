@@ -86,7 +86,7 @@ class _PartlyHeld(OpenImages):
         store, tried, rest, rows = self.cache.store, self.cache.tried, self.rest, self.rows[self.missing]
         costs = rest.sizes.prod(axis=1) * self.channels * self.dtype.itemsize + ROW_BYTES
         # An image that alone is too large must not keep out those after it.
-        fits = costs <= store.budget.left
+        fits = store.wants(rows) & (costs <= store.budget.left)
         keep = fits & ((costs * fits).cumsum() <= store.budget.left)
         if isinstance(rest, OpenFiles) and keep.all() and len(np.unique(rows[~tried[rows]])) == len(rows):
             rest.reserve, tried[rows] = store.reserve, True

@@ -16,6 +16,8 @@ SAMPLINGS = ("uniform", "size", "poisson")
 class Selection:
     """Draws positions among the clients that have rows."""
 
+    _expected: float
+
     def __init__(self, sizes: Array, per_round: float, sampling: str) -> None:
         self._sampling = one_of("sampling", sampling, SAMPLINGS)
         self._eligible = np.flatnonzero(sizes)

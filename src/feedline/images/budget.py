@@ -19,8 +19,8 @@ _CGROUPS = {
 class Budget:
     """Bytes that stores draw on, from any thread."""
 
-    def __init__(self, total: int) -> None:
-        self.total, self.spent = total, 0
+    def __init__(self, total: int, automatic: bool = False) -> None:
+        self.total, self.spent, self.automatic = total, 0, automatic
 
     @property
     def left(self) -> int:
@@ -54,7 +54,7 @@ def cache_budget(cache: Literal["auto"] | bool | int, ranks_on_node: int = 1) ->
     share = int(available_memory() * _SHARE / whole_number("ranks_on_node", ranks_on_node, 1))
     with lock:
         if not _automatic:
-            _automatic.append(Budget(share))
+            _automatic.append(Budget(share, automatic=True))
         if not _automatic[0].spent:
             _automatic[0].total = share
         return _automatic[0]

@@ -4,6 +4,8 @@ A step is a uint16: its low six bits count the stream's bits to pass, value bits
 step counts coefficients, and a DC step holds the size of the difference.
 """
 
+from typing import Any
+
 import numpy as np
 
 from feedline.aliases import Array
@@ -64,7 +66,7 @@ def skip_ac(stream: Array, position: int, tables: Array, component: int, width: 
     while True:
         # The refill does not wait for the look-up, nor the look-up for the refill.
         refilled = bits_at(stream, position)
-        step = np.int64(tables[strides + (word >> drop)])
+        step: Any = np.int64(tables[strides + (word >> drop)])
         reached = done + (step >> 6)
         if reached >= 64:
             if (reached == 64) | (np.uint64(reached - _END_OF_BLOCK) < np.uint64(64)):
@@ -85,7 +87,7 @@ def _table_of(tables: Array, component: int) -> int:
 @helper
 def _step(word: np.uint64, tables: Array, table: int) -> int:
     """The step over the one code that `word` begins with, or 0 if there is none."""
-    step = np.int64(tables[np.uint64(table + _SHORT_STEPS + leading(word, _SHORT))])
+    step: Any = np.int64(tables[np.uint64(table + _SHORT_STEPS + leading(word, _SHORT))])
     if not step:
         offset = leading(word, 16) - np.int64(tables[table + _FIRST_LONG])
         if offset < tables[table + _LONG_REACH]:
@@ -94,7 +96,7 @@ def _step(word: np.uint64, tables: Array, table: int) -> int:
 
 
 @helper
-def _ac_step(symbol: int, length: int) -> int:
+def _ac_step(symbol: Any, length: int) -> int:
     zeros, size = symbol >> 4, symbol & 15
     return length + size + ((zeros + 1 if size or zeros == 15 else _END_OF_BLOCK) << 6)
 
@@ -115,7 +117,7 @@ def _build_steps(data: Array, counts: int, tables: Array, table: int, is_ac: int
             at = table + _LONG_STEPS
         copies = 1 << ((_SHORT if length <= _SHORT else 16) - length)
         for _ in range(data[counts + length - 1]):
-            symbol = np.int64(data[symbols])
+            symbol: Any = np.int64(data[symbols])
             _fill(tables, at, copies, _ac_step(symbol, length) if is_ac else length + symbol + (symbol << 6))
             symbols, at = symbols + 1, at + copies
     tables[table + _LONG_REACH] = at - table - _LONG_STEPS

@@ -7,5 +7,7 @@ import threading
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+        before=lock.acquire,
+        after_in_parent=lock.release,
+        after_in_child=lock._at_fork_reinit,  # type: ignore[attr-defined]
     )  # type: ignore[attr-defined]

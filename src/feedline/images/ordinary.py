@@ -56,7 +56,7 @@ def orientation_of(image: "Image") -> int:
         return 1
     try:
         # A PNG's own method decodes the image, to look for metadata where viewers do not.
-        orientation = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+        orientation: Any = Image.Image.getexif(image).get(_ORIENTATION_TAG)
         return int(orientation) if orientation in range(1, 9) else 1
     except Exception:
         return 1

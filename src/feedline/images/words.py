@@ -34,7 +34,7 @@ def load_word(_: Any, data: Any, offset: Any) -> Any:
     """The eight bytes at `offset` of a uint8 array, the first of them highest."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, data, *values, _WORD, 8)
+        pointer = _pointer(context, builder, data, values[0], values[1], _WORD, 8)
         return _big_endian(builder, builder.load(pointer, align=1))
 
     return types.uint64(data, types.int64), generate
@@ -45,7 +45,7 @@ def store_word(_: Any, data: Any, offset: Any, word: Any) -> Any:
     """The reverse of `load_word`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, data, *values[:2], _WORD, 8)
+        pointer = _pointer(context, builder, data, values[0], values[1], _WORD, 8)
         builder.store(_big_endian(builder, values[2]), pointer, align=1)
 
     return types.void(data, types.int64, types.uint64), generate
@@ -57,8 +57,8 @@ def copy_span(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), SPAN)
-        span = builder.load(_pointer(context, builder, source, *values[:2], vector, SPAN), align=1)
-        builder.store(span, _pointer(context, builder, target, *values[2:], vector, SPAN), align=1)
+        span = builder.load(_pointer(context, builder, source, values[0], values[1], vector, SPAN), align=1)
+        builder.store(span, _pointer(context, builder, target, values[2], values[3], vector, SPAN), align=1)
         found = builder.bitcast(builder.icmp_unsigned("==", span, vector([255] * SPAN)), _WORD)
         return (builder.cttz if sys.byteorder == "little" else builder.ctlz)(found, cgutils.false_bit)
 

@@ -51,7 +51,7 @@ def _open_folder(folder: Path, split: str | None, depth: int) -> Dataset:
     splits = [entry for entry in subfolders if split_of(entry.name) and entry.name.replace("_", "").isalpha()]
     # "train" may be a class, beside "bus" and "truck".
     if _are_classes([entry for entry in subfolders if entry not in splits]):
-        return image_folder(*_of_split(folder, [folder], split))
+        return image_folder(_of_split(folder, [folder], split)[0])
     if any(_are_classes(list(entry.iterdir())) for entry in splits):
         chosen, training = _one(folder, _of_split(folder, splits, split)), _named(splits, "train")
         # One class map, even if validation lacks a class.
@@ -66,7 +66,7 @@ def _open_folder(folder: Path, split: str | None, depth: int) -> Dataset:
     if depth and splits:
         return _open_folder(_one(folder, _of_split(folder, splits, split)), None, depth - 1)
     if len(subfolders) == 1 and _holds_images(subfolders[0]):
-        return image_folder(*_of_split(folder, [folder], split))
+        return image_folder(_of_split(folder, [folder], split)[0])
     wrapped = [entry for entry in subfolders if len(subfolders) == 1 or entry.name == "data"]
     if depth and wrapped:
         return _open_folder(wrapped[0], split, depth - 1)

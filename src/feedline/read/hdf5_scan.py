@@ -22,7 +22,8 @@ _LARGEST_SLAB_BYTES = 1 << 30
 _VARIABLE_ROW_BYTES = 1 << 12
 _MOST_EXPANSION = 2000
 _ALWAYS_ALLOWED_BYTES = 1 << 30
-_METADATA_CACHE_BYTES = 1 << 20
+_METADATA_CACHE_BYTES = 1 << 18
+_LARGEST_METADATA_CACHE = 1 << 27
 
 
 def scan(path: Path, group: str, columns: dict[str, str] | None, writer: Writer) -> None:
@@ -54,11 +55,6 @@ class _Scan:
         self.mapped: dict[str, tuple[str, tuple[int, ...]]] = {}
         self.decoded: set[str] = set()
         self.allowance = _ALWAYS_ALLOWED_BYTES + _MOST_EXPANSION * path.stat().st_size
-        # Each object is visited once, and a small cache of them stays in the processor's.
-        settings = file.id.get_mdc_config()
-        settings.set_initial_size = True
-        settings.initial_size = settings.min_size = settings.max_size = _METADATA_CACHE_BYTES
-        file.id.set_mdc_config(settings)
 
     def run(self, group: str, columns: dict[str, str] | None) -> None:
         top = self.file.get(group)
@@ -98,6 +94,13 @@ class _Scan:
     def clients(self, examples: Any, columns: dict[str, str] | None) -> dict[str, bytes]:
         ids: list[bytes] = []
         examples.links.iterate(ids.append)
+        # Each client is visited once, so a small cache is the faster. It must hold the heap of their names,
+        # though, or that is read again for every one.
+        settings = self.file.id.get_mdc_config()
+        settings.set_initial_size = True
+        room = _METADATA_CACHE_BYTES + 4 * sum(len(client) + 8 for client in ids)
+        settings.initial_size = settings.min_size = settings.max_size = min(room, _LARGEST_METADATA_CACHE)
+        self.file.id.set_mdc_config(settings)
         names: dict[str, bytes] = {}
         counts, members = [], 0
         for client in ids:

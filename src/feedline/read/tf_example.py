@@ -40,7 +40,7 @@ def parse_examples(messages: list[bytes]) -> dict[str, Feature]:
     if count < 0:
         raise BadExampleError(~count, "is not a tf.train.Example")
     entries = entries[:count]
-    features = {}
+    features: dict[str, Feature] = {}
     while len(entries):
         if len(features) == MOST_FIELDS:
             raise BadExampleError(entries[0, _EXAMPLE], f"has over {MOST_FIELDS} features")

@@ -1,14 +1,14 @@
 """Where a renderer puts its results."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from feedline.aliases import Array
 
 # How each output dtype is held in NumPy, which has no bfloat16.
-STORAGE = {
+STORAGE: dict[str, np.dtype[Any]] = {
     "float32": np.dtype(np.float32),
     "float16": np.dtype(np.float16),
     "bfloat16": np.dtype(np.int16),

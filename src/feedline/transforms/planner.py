@@ -52,6 +52,9 @@ class Planner:
     Geometric arguments are arrays with a value for each sample, or one number for all.
     """
 
+    channels: int
+    dtype: np.dtype[Any]
+
     def __init__(
         self, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes], view: int = 0, mask: bool = False
     ) -> None:

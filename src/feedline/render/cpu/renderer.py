@@ -19,7 +19,7 @@ STEPS: dict[str, Callable[..., None]] = {"grey": colour.grey, "jitter": colour.j
 
 _BYTES_BETWEEN_PASSES = 4 << 20
 # Empty arrays that tell a kernel its dtypes. See `arithmetic.converted` for the 16-bit ones.
-_LIKE = {
+_LIKE: dict[str, Array] = {
     "uint8": np.empty(0, np.uint8),
     "float32": np.empty(0, np.float32),
     "float16": np.empty(0, np.uint16),

@@ -31,7 +31,7 @@ class _VectorModel(models.PrimitiveModel):
 @intrinsic
 def load(_: Any, span: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return read_lanes(context, builder, *arguments, LANES)
+        return read_lanes(context, builder, arguments[0], arguments[1], LANES)
 
     return VectorType(span.dtype)(span, types.intp), generate
 
