@@ -1,9 +1,9 @@
 #!/bin/sh
 # Install peer loaders, in environments of their own because their pins conflict. All of them take 10 GB.
-# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower ...]
+# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower | augment ...]
 set -eu
 folder=${FEEDLINE_PEERS:-$(dirname "$0")/../.peers}
-[ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats flower
+[ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats flower augment
 
 for name; do
     case $name in
@@ -14,6 +14,7 @@ for name; do
         mindspore) packages="mindspore" ;;
         paddle) packages="paddlepaddle setuptools" ;;
         flower) packages="flwr-datasets" ;;
+        augment) packages="torch torchvision timm albumentations" ;;
         formats) packages="torch torchvision webdataset datasets" ;;
         *) echo "There is no environment called $name." >&2; exit 2 ;;
     esac
