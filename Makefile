@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench peers clean
+.PHONY: demo test test-frameworks lint bench peers clean
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline demo $(if $(DATA),"$(DATA)")
@@ -32,3 +32,20 @@ $(BIN)/python:
 $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
+
+# Frameworks whose pins conflict are tested in environments of their own.
+# The arguments are NAME, what pip installs in .venv-NAME, and pytest's arguments. `make test-NAME` runs one.
+define environment
+.PHONY: test-$1
+test-frameworks: test-$1
+test-$1: .venv-$1/.installed
+	.venv-$1/bin/pytest --require-imports $3
+.venv-$1/.installed: pyproject.toml Makefile
+	$(PYTHON) -m venv .venv-$1
+	.venv-$1/bin/pip install --quiet --no-compile pytest pytest-timeout --editable . $2
+	touch $$@
+endef
+
+FRAMEWORK_TESTS := tests/frameworks tests/examples/test_recipes.py
+$(eval $(call environment,arrays,jax paddlepaddle tensorflow-cpu,$(FRAMEWORK_TESTS) -k "jax or paddle or tensorflow"))
+$(eval $(call environment,mindspore,mindspore "numpy==1.26.*",$(FRAMEWORK_TESTS) -k "mindspore"))

@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -12,6 +13,15 @@ else:
         "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
     settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-imports", action="store_true", help="fail where importorskip would skip")
+
+
+def pytest_configure(config):
+    if config.getoption("--require-imports"):
+        pytest.importorskip = lambda name, *_, **__: importlib.import_module(name)
 
 
 @pytest.fixture(scope="session")
