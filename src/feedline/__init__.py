@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from feedline.errors import DataError as DataError
     from feedline.federated.rounds import Rounds as Rounds
     from feedline.loader.loader import Loader as Loader
+    from feedline.order.samplers import Repeated as Repeated
     from feedline.order.samplers import Weighted as Weighted
     from feedline.partition.clients import Clients as Clients
 
@@ -27,6 +28,7 @@ _HOMES = {
     "DataError": "errors",
     "Dataset": "data.dataset",
     "Loader": "loader.loader",
+    "Repeated": "order.samplers",
     "Rounds": "federated.rounds",
     "Weighted": "order.samplers",
     "from_arrays": "data.dataset",

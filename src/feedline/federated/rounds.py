@@ -86,6 +86,7 @@ class Rounds(EngineFacade):
             cache,
             decode,
             on_error,
+            chains_differ=client_transform is not None,
         )
         self._engine = Engine(clients.dataset, options)
 

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from feedline.data.dataset import Dataset
@@ -11,8 +12,10 @@ from feedline.errors import DataError
 from feedline.frameworks.adapter import Convert, adapter_for
 from feedline.loader import threads
 from feedline.loader.assembly import Batches
+from feedline.loader.caching import PixelCache
 from feedline.loader.clock import PHASES
 from feedline.loader.job import Job
+from feedline.loader.launchers import ranks_on_node
 from feedline.loader.options import Options
 from feedline.loader.pipeline import Pipeline
 from feedline.loader.prefetch import Prefetcher
@@ -27,11 +30,12 @@ class Skipped(NamedTuple):
 
 
 class Engine:
-    def __init__(self, dataset: Dataset, options: Options) -> None:
+    def __init__(self, dataset: Dataset, options: Options, cache: PixelCache | None = None) -> None:
         self.dataset, self.options = dataset, options
-        self.pipeline = Pipeline(dataset, options)
+        self._cache = cache or PixelCache(options.cache)
+        self.pipeline = Pipeline(dataset, options, self._cache)
         self.skipped: dict[int, Skipped] = {}
-        self.thread_count = options.threads or threads.usable_cpus()
+        self.thread_count = options.threads or max(threads.usable_cpus() // ranks_on_node(), 1)
         adapter = adapter_for(options.framework, options.pin_memory)
         self._for_numbers = adapter.for_numbers()
         self._for_images = adapter.for_bfloat16() if options.dtype == "bfloat16" else self._for_numbers
@@ -40,6 +44,12 @@ class Engine:
 
     def __reduce__(self) -> Any:
         return Engine, (self.dataset, self.options)
+
+    def with_transform(self, transform: Any) -> "Engine":
+        """An engine that goes on with this one's cached images, skipped rows and counts."""
+        engine = Engine(self.dataset, replace(self.options, transform=transform), self._cache)
+        engine.skipped, engine._totals = self.skipped, self._totals
+        return engine
 
     def batches(self, schedule: Schedule, first: int, stop: int) -> Iterator[Any]:
         """Batches first..stop-1 of `schedule`."""

@@ -12,7 +12,7 @@ from feedline.data.dataset import INDEX, Dataset
 from feedline.data.ragged import offsets_of
 from feedline.errors import one_of, whole_number
 from feedline.order import samplers, streams
-from feedline.order.samplers import Order, Weighted
+from feedline.order.samplers import Order, Repeated, Weighted
 from feedline.order.schedule import Schedule, Span
 from feedline.order.steps import LAST_MODES, Steps
 
@@ -34,12 +34,14 @@ class Epochs:
                 raise ValueError(
                     f"sampler has {len(sampler.weights):,} weights, but the data set has {len(dataset):,} rows"
                 )
-        elif not (sampler is None or callable(sampler) or _is_redrawn(sampler)):
+        elif not (
+            sampler is None or isinstance(sampler, Repeated) or callable(sampler) or _is_redrawn(sampler)
+        ):
             sampler = checked_rows("sampler", sampler, len(dataset))
         if sampler is not None and shuffle == "blocks":
             raise ValueError('shuffle="blocks" decides the order itself, and cannot go with a sampler')
         self.sampler = sampler
-        self.is_random = bool(shuffle) or isinstance(sampler, Weighted)
+        self.is_random = bool(shuffle) or isinstance(sampler, Weighted | Repeated)
         self.is_predictable = not (callable(sampler) or _is_redrawn(sampler))
         """Users' samplers may depend on the training so far, so they are never asked ahead."""
         self._drawn: tuple[int, Order] | None = None
@@ -55,6 +57,8 @@ class Epochs:
             return samplers.shuffled_in_blocks(*self._blocks, key)
         if isinstance(self.sampler, Weighted):
             return self.sampler.order(key)
+        if isinstance(self.sampler, Repeated):
+            return self.sampler.order(key, len(self.dataset))
         if self.sampler is None:
             order = samplers.in_order(len(self.dataset))
         else:
@@ -77,6 +81,8 @@ class Epochs:
             arrays.append(sampler)
         elif isinstance(sampler, Weighted):
             arrays += [sampler.weights, np.array([sampler.num_samples, sampler.replacement])]
+        elif isinstance(sampler, Repeated):
+            arrays.append(np.array([sampler.times]))
         shuffle = self.shuffle if self.shuffle == "blocks" else bool(self.shuffle)
         digest = hashlib.sha256(repr((len(dataset), shuffle, kind)).encode())
         for array in arrays:

@@ -13,6 +13,7 @@ from feedline.data.dataset import Source
 from feedline.data.dense import DenseColumn
 from feedline.errors import DataError
 from feedline.images.pixels import ADDRESS, Pixels
+from feedline.loader.caching import PixelCache, Transforms
 from feedline.loader.calls import call_on_images
 from feedline.loader.clock import Clock
 from feedline.loader.outputs import ImageOutput, Shape, UnequalSizes
@@ -56,6 +57,15 @@ class Feed:
         self.rehearsals = [self._rehearse(chain, view) for view in self.views]
         """For each view, the plans of a typical image, with the calls of users' code between them."""
         self.usual_shapes = [self._shape_after(rehearsal) for rehearsal in self.rehearsals]
+        self.column = column
+        """Where the pixels are read from: the source's column, or a cache in front of it."""
+        self.settled = 0
+        """How many of the chain's first transforms `column` has applied already."""
+
+    def use(self, cache: PixelCache, fixed_start: Transforms) -> None:
+        """Read through `cache`. Every sample's chain must begin with `fixed_start`."""
+        self.column, rest = cache.settled(self.source.column, fixed_start)
+        self.settled = len(fixed_start) - len(rest)
 
     def render(self, samples: Samples, outputs: Sequence[ImageOutput]) -> None:
         rows = self.source.locate(samples.rows)
@@ -67,10 +77,10 @@ class Feed:
             raise DataError(f"{self.source.column.describe(int(rows[error.sample]))}: {error}") from None
 
     def plan(
-        self, chain: Chain, view: int, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes]
+        self, transforms: Transforms, view: int, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes]
     ) -> tuple[Plan, Planner]:
         planner = Planner(keys, shapes, run, view, self.is_mask)
-        planner.apply(chain.per_image)
+        planner.apply(transforms)
         return planner.finish(self._planned_dtype), planner
 
     def _rehearse(self, chain: Chain, view: int) -> list[Plan | Call]:
@@ -83,7 +93,7 @@ class Feed:
             return Shapes(call.plan.last.sizes, call.plan.last.channels, call.plan.last.dtype)
 
         try:
-            plan, planner = self.plan(chain, view, np.zeros(1, np.uint64), shapes, assume_unchanged)
+            plan, planner = self.plan(chain.per_image, view, np.zeros(1, np.uint64), shapes, assume_unchanged)
         except ValueError as error:
             # What a Lambda returns, and the sizes of the other files, are not known yet.
             if steps or (isinstance(error, SizeError) and not isinstance(column, DenseColumn)):
@@ -109,16 +119,16 @@ class _Rendering:
 
     def __init__(self, feed: Feed, samples: Samples, rows: Array) -> None:
         self._feed, self._samples, self._rows = feed, samples, rows
-        self._images: OpenImages = feed.source.column.open_images(rows)
+        self._images: OpenImages = feed.column.open_images(rows)
         samples.clock.lap("read")
         self._match_sizes()
 
     def run(self, outputs: dict[int, ImageOutput]) -> None:
         samples = self._samples
         try:
-            shapes = self._shapes()
+            shapes, transforms = self._shapes(), samples.chain.per_image[self._feed.settled :]
             plans = [
-                self._feed.plan(samples.chain, view, samples.keys, shapes, self._call)[0] for view in outputs
+                self._feed.plan(transforms, view, samples.keys, shapes, self._call)[0] for view in outputs
             ]
         except _NothingReadableError:
             return

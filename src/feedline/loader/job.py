@@ -5,6 +5,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -57,9 +58,9 @@ class Job:
 
     def start(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
         rows, pipeline = self.span.rows, self._pipeline
-        for source in (*(feed.source for feed in pipeline.feeds), *pipeline.plain.values()):
-            if hasattr(source.column, "expect"):
-                source.column.expect(source.locate(rows))
+        for source in pipeline.reading_ahead:
+            column: Any = source.column
+            column.expect(source.locate(rows))
         self._unfinished = tasks = max(min(tasks, len(rows)), 1)
         for task in range(tasks):
             submit(functools.partial(self._run, task * len(rows) // tasks, (task + 1) * len(rows) // tasks))

@@ -123,6 +123,10 @@ class Loader(EngineFacade):
             epoch, progress.start if progress.division is None and epoch == progress.epoch else 0
         )
 
+    def set_transform(self, transform: Any) -> None:
+        """Use another chain from the next `iter()` on, as for growing the images during training."""
+        self._engine = self._engine.with_transform(transform)
+
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON, the same on every rank. Prefetched batches do not count as delivered."""
         return {

@@ -6,6 +6,7 @@ from typing import Any
 
 from feedline.data.dataset import Dataset
 from feedline.errors import one_of, whole_number
+from feedline.images.budget import cache_budget
 from feedline.render.targets import STORAGE
 
 # Columns that say whose a row is, rather than what it holds.
@@ -26,6 +27,8 @@ class Options:
     cache: Any
     decode: str
     on_error: str
+    chains_differ: bool = False
+    """Whether `transform` is only typical, and the schedule gives each sample's own."""
 
     def __post_init__(self) -> None:
         self.columns = None if self.columns is None else _names(self.columns)
@@ -39,7 +42,7 @@ class Options:
         if self.threads is not None:
             self.threads = whole_number("threads", self.threads, 1)
         if self.cache is not False and self.cache != "auto":
-            self.cache = whole_number('cache, if not "auto" or False,', self.cache)
+            self.cache = cache_budget(self.cache).total
 
     def fields(self, dataset: Dataset) -> tuple[str, ...]:
         """The columns of a batch."""

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from feedline.data.dataset import Dataset
+from feedline.data.dataset import Dataset, Source
+from feedline.loader.caching import PixelCache
 from feedline.loader.feed import Feed
 from feedline.loader.options import Options
 from feedline.render.targets import STORAGE
@@ -18,7 +19,7 @@ _WORK_OF_A_CALL = 256 << 10
 
 
 class Pipeline:
-    def __init__(self, dataset: Dataset, options: Options) -> None:
+    def __init__(self, dataset: Dataset, options: Options, cache: PixelCache) -> None:
         if not isinstance(dataset, Dataset):
             raise TypeError(
                 f"expected a Feedline Dataset, not {type(dataset).__name__}: "
@@ -36,6 +37,12 @@ class Pipeline:
             Feed(name, dataset.source(name), self.chain, options.dtype, name != "image") for name in pictured
         ]
         self.plain = {name: dataset.source(name) for name in self.fields if name not in pictured}
+        # Masks are checked against the size of the source image, and clients' own transforms come first.
+        start_is_shared = len(self.feeds) == 1 and not options.masks and not options.chains_differ
+        for feed in self.feeds:
+            feed.use(cache, self.chain.per_image if start_is_shared else ())
+        sources = [*(Source(feed.column, feed.source.rows) for feed in self.feeds), *self.plain.values()]
+        self.reading_ahead = [source for source in sources if hasattr(source.column, "expect")]
 
         self.sample_bytes = sum(
             math.prod(column.shape) * column.dtype.itemsize for column, _ in self.plain.values()
@@ -55,6 +62,9 @@ class Pipeline:
             lines.append(
                 f"{feed.name}: {'x'.join(map(str, column.shape))} {column.dtype} ({type(column).__name__})"
             )
+            if feed.column is not column:
+                kept = ", ".join(type(item).__name__ for item in self.chain.per_image[: feed.settled])
+                lines.append(f"  cached: {f'the result of {kept}' if kept else 'decoded pixels'}")
             for view, rehearsal in enumerate(feed.rehearsals):
                 prefix = f"  view {view}, " if self.chain.views else "  "
                 lines += [f"{prefix}{i}. {line}" for i, line in enumerate(_describe(rehearsal), 1)]

@@ -53,6 +53,19 @@ def shuffled_in_blocks(order: Order, offsets: Array, key: np.uint64) -> Order:
     return Order(order.length, rows_at)
 
 
+class Repeated:
+    """A sampler for repeated augmentation (Hoffer et al., 2020): shuffled rows, each `times` times in a row.
+
+    Each repeat has draws of its own. An epoch keeps its usual length, and so sees a share of the rows.
+    """
+
+    def __init__(self, times: int = 3) -> None:
+        self.times = whole_number("times", times, 1)
+
+    def order(self, key: np.uint64, length: int) -> Order:
+        return Order(length, lambda positions: streams.shuffled(key, length, positions // self.times))
+
+
 class Weighted:
     """A sampler that draws `num_samples` rows an epoch (by default, as many as there are), in proportion to weights.
 
