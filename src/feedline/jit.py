@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -53,6 +54,15 @@ class _KernelCache(FunctionCache):
         super().__init__(function)
         stamp = _stamp(Path(function.__code__.co_filename))
         self._cache_file._source_stamp = (stamp, numba.config.BOUNDSCHECK)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            # A damaged file, as after a power cut. With its index emptied, the kernel is compiled anew.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         from filelock import FileLock

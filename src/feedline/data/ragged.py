@@ -81,6 +81,7 @@ class ImageListColumn(Column):
         if len(kinds) > 1:
             raise ValueError(f"images must share one dtype and channel count, but have {sorted(kinds)}")
         self._images = list(images)
+        self.resident = self.dtype in (np.uint8, np.float32)
 
     def __len__(self) -> int:
         return len(self._images)

@@ -1,0 +1,144 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+from support.loaders import AUGMENT, bytes_of, labels_of, numbered, rows_of
+
+import feedline as fl
+from feedline import transforms as T
+
+pytestmark = pytest.mark.kernels
+
+
+def clients_of(*sizes):
+    return fl.partition.from_indices(
+        numbered(sum(sizes)), np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    )
+
+
+def rounds_of(clients, **options):
+    return fl.Rounds(clients, **{"per_round": 3, "batch_size": 4, "transform": AUGMENT, **options})
+
+
+def contents(cohort):
+    return {client: bytes_of(batches) for client, batches in cohort.items()}
+
+
+def test_each_local_epoch_is_the_clients_rows_in_a_new_order():
+    clients = fl.partition.iid(numbered(220), 10)
+    cohort = rounds_of(clients, local_epochs=2)[0]
+    assert len(cohort) == 3 and cohort.sizes.tolist() == [22] * 3
+    for client, batches in cohort.items():
+        rows = rows_of(batches)
+        assert [len(labels) for labels in labels_of(batches)] == [4, 4, 4, 4, 4, 2] * 2 and len(batches) == 12
+        assert (
+            sorted(rows[:22]) == sorted(rows[22:]) == sorted(clients.indices(client))
+            and rows[:22] != rows[22:]
+        )
+
+
+def test_pixels_belong_to_their_labels():
+    clients = fl.partition.iid(numbered(50), 5)
+    for batches in rounds_of(clients, transform=None, dtype="uint8", layout="hwc")[1].values():
+        assert all(
+            np.array_equal(images, clients.dataset.column("image")[labels]) for images, labels in batches
+        )
+
+
+def test_a_round_depends_on_its_number_alone():
+    clients = fl.partition.iid(numbered(200), 10)
+    rounds = rounds_of(clients, threads=1)
+    in_order = [contents(rounds[number]) for number in range(6)]
+    assert in_order[0] != in_order[1]
+    for other in (rounds, rounds_of(clients, threads=4), pickle.loads(pickle.dumps(rounds))):
+        assert [contents(other[number]) for number in (4, 2, 2, 5)] == [in_order[i] for i in (4, 2, 2, 5)]
+    for client, expected in in_order[3].items():
+        assert bytes_of(rounds.cohort(3, [client])[client]) == expected
+    assert contents(rounds_of(clients, seed=1)[0]) != in_order[0]
+
+
+def test_clients_can_be_read_side_by_side_and_again():
+    cohort = rounds_of(fl.partition.iid(numbered(9000, 32), 3), batch_size=50, transform=None)[0]
+    expected = contents(cohort)
+    steps = list(zip(*cohort.values(), strict=True))
+    assert [bytes_of(batches) for batches in zip(*steps, strict=True)] == list(expected.values())
+    for batch in cohort[1]:
+        batch.image[:] = 0
+    assert contents(cohort) == expected
+
+
+def test_local_steps_cycle():
+    (batches,) = rounds_of(clients_of(6), per_round=1, local_steps=5)[0].values()
+    rows = rows_of(batches)
+    assert len(batches) == 5 and sorted(rows[:6]) == sorted(rows[6:12]) == list(range(6))
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("keep", [[1], [3], [32, 1]]), ("drop", [[1], [3], [32]]), ("pad", [[32], [32], [32, 32]])],
+)
+def test_tiny_clients_always_train_and_empty_ones_are_never_drawn(last, expected):
+    rounds = rounds_of(clients_of(0, 1, 3, 33), per_round=4, batch_size=32, last=last)
+    assert list(rounds[0]) == [1, 2, 3]
+    assert [[len(batch.image) for batch in batches] for batches in rounds[0].values()] == expected
+    with pytest.raises(ValueError, match=r"clients \[0\] are empty"):
+        rounds.cohort(0, [0, 1])
+
+
+@pytest.mark.parametrize("layout", ["chw", "hwc"])
+def test_stacked_holds_each_clients_own_batches(layout):
+    cohort = rounds_of(clients_of(9, 2, 5), layout=layout).cohort(7, [2, 0, 1])
+    steps = list(cohort.stacked())
+    assert len(steps) == len(cohort.stacked()) == 3 and steps[0].image.shape[:2] == (3, 4)
+    for place, client in enumerate(cohort.ids):
+        own = [step._make(field[place][step.valid[place]] for field in step) for step in steps]
+        assert bytes_of(own) == bytes_of(cohort[client])
+    assert not any(step.image[~step.valid].any() or step.label[~step.valid].any() for step in steps)
+
+
+@pytest.mark.parametrize(("sampling", "shares"), [("uniform", [1, 1, 1, 1]), ("size", [1, 2, 3, 14])])
+def test_clients_are_drawn_with_the_stated_chances(sampling, shares):
+    rounds = rounds_of(clients_of(1, 2, 3, 14), per_round=1, sampling=sampling)
+    counts = np.bincount([rounds[number].ids[0] for number in range(2000)])
+    assert stats.chisquare(counts, 2000 * np.array(shares) / sum(shares)).pvalue > 1e-3
+
+
+def test_poisson_cohorts_vary_in_size_as_they_should():
+    rounds = rounds_of(fl.partition.iid(numbered(50), 50), per_round=0.04, sampling="poisson")
+    sizes = np.array([len(rounds[number]) for number in range(2000)])
+    assert abs(sizes.mean() - 2) < 0.12 and abs(sizes.var() - 1.92) < 0.25
+    assert list(rounds[int(sizes.argmin())].stacked()) == []
+
+
+def test_each_client_can_have_transforms_of_its_own():
+    dataset = fl.from_arrays(image=np.full((40, 4, 4), 100, np.uint8))
+    rounds = fl.Rounds(
+        fl.partition.iid(dataset, 4),
+        per_round=4,
+        batch_size=3,
+        dtype="uint8",
+        client_transform=lambda client: T.ColorJitter(brightness=(client / 2, client / 2)),
+    )
+    levels = [np.unique(np.concatenate([images for (images,) in batches])) for batches in rounds[0].values()]
+    assert np.concatenate(levels).tolist() == [0, 50, 100, 150]
+    assert next(iter(rounds[0].stacked())).image[:, 0, 0, 0, 0].tolist() == [0, 50, 100, 150]
+
+
+def test_natural_clients_keep_their_ids():
+    clients = fl.partition.by_column(numbered(4).with_column("client", ["b", "007", "b", "7"]), "client")
+    cohort = rounds_of(clients, shuffle=False).cohort(0, ["b", 7])
+    assert {client: rows_of(batches) for client, batches in cohort.items()} == {"b": [0, 2], "7": [3]}
+
+
+def test_mistakes_are_named():
+    clients = clients_of(5, 5)
+    with pytest.raises(ValueError, match="only 2 clients"):
+        rounds_of(clients)
+    with pytest.raises(TypeError, match="takes Clients"):
+        rounds_of(numbered(5))
+    rounds = rounds_of(clients, per_round=1)
+    with pytest.raises(KeyError, match="not in this cohort"):
+        rounds.cohort(0, [0])[1]
+    with pytest.raises(ValueError, match="twice"):
+        rounds.cohort(0, [1, 1])
