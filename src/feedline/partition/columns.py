@@ -10,8 +10,8 @@ from feedline.data.column import Column
 from feedline.data.dataset import Dataset, Source
 from feedline.data.ragged import offsets_of
 from feedline.errors import whole_number
+from feedline.order.variates import permutation
 from feedline.partition.arguments import check_dataset, client_sizes, key_for
-from feedline.partition.variates import permutation
 
 
 def vertical(

@@ -12,7 +12,7 @@ from feedline.aliases import Array
 from feedline.data.ragged import offsets_of
 from feedline.jit import kernel
 from feedline.order.streams import bits, uniform
-from feedline.partition.variates import below, permutation, shuffle, total
+from feedline.order.variates import below, permutation, shuffle, total
 
 
 class Groups(NamedTuple):

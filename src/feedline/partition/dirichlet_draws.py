@@ -5,7 +5,7 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.jit import helper, kernel
 from feedline.order.streams import bits, uniform
-from feedline.partition.variates import below, beta
+from feedline.order.variates import below, beta
 
 _DEEPEST = 64
 

@@ -11,13 +11,13 @@ from feedline.data.ragged import offsets_of
 from feedline.errors import whole_number
 from feedline.jit import kernel
 from feedline.order.streams import bits
+from feedline.order.variates import permutation, shuffle
 from feedline.partition.arguments import amounts, check_dataset, client_count, given_sizes, key_for
 from feedline.partition.categories import categories, class_categories
 from feedline.partition.clients import Clients
 from feedline.partition.dealing import deal, even, grouped, repair_seats, repeated, spread
 from feedline.partition.labels import labelling
 from feedline.partition.recipe import Recipe
-from feedline.partition.variates import permutation, shuffle
 
 # Each client trades this often. Ten leaves no trace of the starting layout in which classes occur together.
 _TRADES = 10

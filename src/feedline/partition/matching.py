@@ -5,10 +5,10 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
 from feedline.jit import kernel
+from feedline.order.variates import below
 from feedline.partition.categories import categories, class_categories
 from feedline.partition.dealing import Groups, deal, grouped, repeated
 from feedline.partition.ids import Ids, listed
-from feedline.partition.variates import below
 
 
 def owners_by_id(ids: Ids, homes: Array, test: Dataset, column: str, drop: bool) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.order.variates import log_gammas, logs, normals, shares_from_logs
 from feedline.partition.arguments import concentrations, key_for, number, within_limit
-from feedline.partition.variates import log_gammas, logs, normals, shares_from_logs
 
 __all__ = ["dirichlet", "exponential", "linear", "lognormal", "power_law", "square"]
 

@@ -8,12 +8,12 @@ from feedline.aliases import Array
 from feedline.data.dataset import Dataset
 from feedline.jit import kernel
 from feedline.order.streams import bits
+from feedline.order.variates import normals, shuffle, total
 from feedline.partition.arguments import client_count, client_sizes, key_for, number
 from feedline.partition.categories import class_categories, scalars
 from feedline.partition.clients import Clients
 from feedline.partition.dealing import grouped, repeated
 from feedline.partition.recipe import Recipe
-from feedline.partition.variates import normals, shuffle, total
 
 
 def iid(

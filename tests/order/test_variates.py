@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from feedline.order import variates
 from feedline.order.streams import stream
-from feedline.partition import variates
 
 pytestmark = pytest.mark.kernels
 
