@@ -1,8 +1,10 @@
 """What to do to images and batches, under torchvision's names. Descriptions only: no pixels."""
 
 from feedline.transforms.arguments import InterpolationMode
+from feedline.transforms.choice import RandomApply, RandomChoice
 from feedline.transforms.colour import ColorJitter, Grayscale, Normalize, ToTensor
 from feedline.transforms.compose import Compose, Lambda, Views
+from feedline.transforms.degrading import Cutout, GaussianBlur, GaussianNoise, RandomErasing
 from feedline.transforms.geometry import (
     CenterCrop,
     Pad,
@@ -13,24 +15,58 @@ from feedline.transforms.geometry import (
     RandomVerticalFlip,
     Resize,
 )
+from feedline.transforms.mixing import CutMix, MixUp
+from feedline.transforms.policies import AutoAugment, AutoAugmentPolicy, RandAugment, TrivialAugmentWide
 from feedline.transforms.tokens import MaskTokens
+from feedline.transforms.tone import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from feedline.transforms.warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "CutMix",
+    "Cutout",
+    "GaussianBlur",
+    "GaussianNoise",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
     "MaskTokens",
+    "MixUp",
     "Normalize",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomResizedCrop",
     "RandomRot90",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "ToTensor",
+    "TrivialAugmentWide",
     "Views",
 ]

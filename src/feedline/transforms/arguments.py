@@ -70,6 +70,12 @@ def interval(name: str, values: Any, low: float = -math.inf, high: float = math.
     return ends[0], ends[1]
 
 
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if not isinstance(value, numbers.Real) or not (math.isfinite(value) and low <= float(value) <= high):
+        raise ValueError(f"{name} must be a number within [{low}, {high}], not {value!r}")
+    return float(value)
+
+
 def probability(p: Any) -> float:
     if not isinstance(p, numbers.Real) or not 0 <= float(p) <= 1:
         raise ValueError(f"p must be a probability in 0..1, not {p!r}")
@@ -77,12 +83,19 @@ def probability(p: Any) -> float:
 
 
 def fill_of(fill: Any) -> Fill:
-    """A number fills images and masks alike; a colour leaves masks 0; a dict has "image" and "mask"."""
+    """A whole number fills images and masks alike. A colour or a fraction is no class, and leaves masks 0.
+
+    A dict has the keys "image", "mask" and "others", or torchvision's types of those names.
+    """
     if isinstance(fill, Fill):
         return fill
     if isinstance(fill, Mapping):
-        for key in fill:
-            one_of("a key of fill", key, Fill._fields)
-        return Fill(*(finite("fill", fill.get(key, 0)) for key in Fill._fields))
+        names = [key.__name__.lower() if isinstance(key, type) else key for key in fill]
+        named = dict(zip(names, fill.values(), strict=True))
+        for name in names:
+            one_of("a key of fill", name, (*Fill._fields, "tensor", "others"))
+        others = named.get("others")
+        image, mask = named.get("image", named.get("tensor", others)), named.get("mask", others)
+        return Fill(fill_of(image).image, fill_of(mask).image if "mask" in named else fill_of(mask).mask)
     levels = finite("fill", 0 if fill is None else fill)
-    return Fill(levels, levels if len(levels) == 1 else (0.0,))
+    return Fill(levels, levels if len(levels) == 1 and levels[0].is_integer() else (0.0,))

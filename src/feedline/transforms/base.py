@@ -9,7 +9,14 @@ if TYPE_CHECKING:
     from feedline.transforms.planner import Planner
 
 
-class Transform(ABC):
+class _Description:
+    def _settle(self, **values: Any) -> None:
+        """Replace fields of a frozen dataclass with their checked forms."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+
+class Transform(_Description, ABC):
     """Something done to each image."""
 
     random: ClassVar[bool] = False
@@ -23,13 +30,8 @@ class Transform(ABC):
         """The transforms that this one is made of."""
         return ()
 
-    def _settle(self, **values: Any) -> None:
-        """Replace fields of a frozen dataclass with their checked forms."""
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
 
-
-class BatchTransform(ABC):
+class BatchTransform(_Description, ABC):
     """Something done to a finished batch. These come last in a chain."""
 
     mixes_samples: ClassVar[bool] = False
@@ -42,3 +44,7 @@ class BatchTransform(ABC):
         `batch` has no padding rows, and its images are (B, C, H, W) whatever the layout. `keys` holds a
         uint64 for each row, to draw from with `feedline.order.streams`.
         """
+
+    def passed_over(self, batch: dict[str, Array]) -> dict[str, Array]:
+        """The batch in the form that `apply` gives it, for when chance leaves this transform out."""
+        return batch

@@ -10,7 +10,7 @@ from feedline.errors import one_of
 from feedline.transforms import arguments
 from feedline.transforms.base import Transform
 from feedline.transforms.geometry import between
-from feedline.transforms.planner import BYTES, Planner
+from feedline.transforms.planner import Planner
 from feedline.transforms.plans import BRIGHTNESS, CONTRAST, HUE, SATURATION, SKIP
 
 
@@ -81,7 +81,7 @@ class Normalize(Transform):
     def plan(self, planner: Planner) -> None:
         if planner.mask:
             return
-        if planner.dtype == BYTES and (max(self.mean) > 1 or max(self.std) > 10):
+        if planner.eight_bit and (max(self.mean) > 1 or max(self.std) > 10):
             raise ValueError(
                 f"Normalize has mean {self.mean} and std {self.std}, which look like a 0..255 scale, "
                 "but 8-bit images are scaled to 0..1 first: divide both by 255"

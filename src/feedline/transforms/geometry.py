@@ -13,7 +13,7 @@ from feedline.transforms.base import Transform
 from feedline.transforms.planner import Planner
 from feedline.transforms.plans import CONSTANT, FILTERS, FLIP_COLUMNS, FLIP_ROWS, PADDING_MODES, TRANSPOSE
 
-_ATTEMPTS = 10
+ATTEMPTS = 10
 _QUARTER_TURNS = np.array([0, FLIP_COLUMNS | TRANSPOSE, FLIP_COLUMNS | FLIP_ROWS, FLIP_ROWS | TRANSPOSE])
 
 
@@ -148,9 +148,9 @@ class RandomResizedCrop(Transform):
 
     def plan(self, planner: Planner) -> None:
         heights, widths = planner.heights, planner.widths
-        draws = planner.draw(2 * _ATTEMPTS + 2)
-        area = heights * widths * between(draws[:_ATTEMPTS], *self.scale)
-        aspect = np.exp(between(draws[_ATTEMPTS:-2], *map(math.log, self.ratio)))
+        draws = planner.draw(2 * ATTEMPTS + 2)
+        area = heights * widths * between(draws[:ATTEMPTS], *self.scale)
+        aspect = np.exp(between(draws[ATTEMPTS:-2], *map(math.log, self.ratio)))
         height, width = rounded(np.sqrt(area / aspect)), rounded(np.sqrt(area * aspect))
         fits = (height > 0) & (height <= heights) & (width > 0) & (width <= widths)
         first = fits.argmax(axis=0), np.arange(len(planner))

@@ -54,6 +54,8 @@ class Planner:
 
     channels: int
     dtype: np.dtype[Any]
+    eight_bit: bool
+    """Whether the pixels are bytes, or bytes divided by 255."""
 
     def __init__(
         self, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes], view: int = 0, mask: bool = False
@@ -77,6 +79,11 @@ class Planner:
     def __len__(self) -> int:
         return len(self._keys)
 
+    @property
+    def in_levels(self) -> bool:
+        """Whether users give fills and thresholds in levels 0..255 at this point of the chain."""
+        return self.eight_bit and (self.mask or not self.unit_scale)
+
     def apply(self, transforms: Sequence[Transform]) -> None:
         outer = self._name
         for transform in transforms:
@@ -90,7 +97,9 @@ class Planner:
         if dtype == FLOATS:
             self.to_floats()
         elif self.dtype != BYTES:
-            raise ValueError('dtype="uint8" needs 8-bit images, and a chain without Normalize')
+            raise ValueError(
+                'dtype="uint8" needs 8-bit images, and a chain without Normalize or other floats'
+            )
         return self._take_plan()
 
     def draw(self, count: int) -> Array:
@@ -122,9 +131,10 @@ class Planner:
 
     def pad(self, left: Any, top: Any, right: Any, bottom: Any, mode: int, fill: Sequence[float]) -> None:
         left, top, right, bottom = (self._where(side, 0) for side in (left, top, right, bottom))
+        # A fill may turn bytes into floats, which must not depend on whether any of these samples is padded.
+        levels = self.fill_levels(fill) if mode == p.CONSTANT else np.zeros(4, np.float32)
         if not np.any(left + top + right + bottom):
             return
-        levels = self.fill_levels(fill) if mode == p.CONSTANT else np.zeros(4, np.float32)
         height, width = self.heights + (top + bottom), self.widths + (left + right)
         self._check_size(height, width)
         self._stage(lambda stage: stage.can_pad(mode, levels)).pad(mode, levels, -top, -left, height, width)
@@ -150,15 +160,13 @@ class Planner:
         """An operation in place, with (samples, any) parameters. Masks take only the geometric ones."""
         if self.mask and not geometric:
             return
-        if self.active is not None and not self.active.any():
-            return
         self._close()
         active = np.ones(len(self), bool) if self.active is None else self.active
         self._passes.append(p.Step(kind, active, np.ascontiguousarray(parameters, np.float64), (self._name,)))
 
     def expect_unit_range(self) -> None:
         """For steps that clamp floats to 0..1."""
-        if self.dtype == FLOATS and not (self.normalized or self.mask):
+        if not (self.eight_bit or self.normalized or self.mask):
             self.needs_unit_range = self._name
 
     def set_channels(self, channels: int) -> None:
@@ -183,7 +191,7 @@ class Planner:
             self.per_channel("std", std, 1),
         )
         stage.converts = self.unit_scale = self.normalized = True
-        self.dtype = FLOATS
+        self.dtype, self.eight_bit = FLOATS, False
 
     def call(self, function: Callable[..., Any]) -> None:
         """Render all that is planned, call users' code on each image, and go on from what it returns."""
@@ -206,13 +214,16 @@ class Planner:
         """A fill colour on the scale of the pixels as they now are."""
         if any(fill) and self.unit_scale and not self.mask:
             self.to_floats()
-        if self.dtype == BYTES and not all(0 <= level <= 255 and level == int(level) for level in fill):
-            raise ValueError(f"{self._name}: the fill of 8-bit images is in whole levels 0..255, not {fill}")
-        return self.per_channel("fill", fill, 0)
+        if self.in_levels and not all(0 <= level <= 255 and level == int(level) for level in fill):
+            kind = "masks" if self.mask else "images"
+            raise ValueError(f"{self._name}: the fill of 8-bit {kind} is in whole levels 0..255, not {fill}")
+        levels = self.per_channel("fill", fill, 0)
+        return levels / np.float32(255) if self.in_levels and self.dtype == FLOATS else levels
 
     def _begin(self, shapes: Shapes) -> None:
         self.heights, self.widths = shapes.sizes[:, 0].copy(), shapes.sizes[:, 1].copy()
         self.channels, self.dtype = shapes.channels, shapes.dtype
+        self.eight_bit = self.dtype == BYTES
         self._passes: list[p.Stage | p.Step] = []
         self._open: OpenStage | None = OpenStage(self.heights, self.widths)
 

@@ -31,6 +31,10 @@ FILL, MEAN, STD = range(3)
 # The operations of a "jitter" step.
 SKIP, BRIGHTNESS, CONTRAST, SATURATION, HUE = range(5)
 
+# The parameters of a warp: eight coefficients (see `matrices`), the height and width of the top left part of
+# the image that is the source, and the fill of four channels.
+SOURCE_SIZE, WARP_FILL, WARP_FIELDS = 8, 10, 14
+
 
 @dataclass(frozen=True, slots=True)
 class Stage:

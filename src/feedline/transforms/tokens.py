@@ -45,7 +45,7 @@ class MaskTokens(BatchTransform):
                 raise ValueError(f"{name} must lie in 0..1, not {share}")
         if self.replaced:
             whole_number("vocab_size, which replaced= needs,", self.vocab_size, 1)
-        object.__setattr__(self, "skip", tuple(whole_number("skip", token) for token in self.skip))
+        self._settle(skip=tuple(whole_number("skip", token) for token in self.skip))
 
     def apply(self, batch: dict[str, Array], keys: Array) -> dict[str, Array]:
         tokens = batch.get("input")

@@ -1,0 +1,158 @@
+"""Augmentation policies: tables that give each image an operation, and a magnitude for it."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.errors import one_of, whole_number
+from feedline.transforms import arguments, matrices
+from feedline.transforms.base import Transform
+from feedline.transforms.geometry import offset
+from feedline.transforms.learned import OPERATIONS, sub_policies
+from feedline.transforms.planner import BYTES, Planner
+from feedline.transforms.plans import BRIGHTNESS, CONTRAST, SATURATION
+from feedline.transforms.tone import adjust
+from feedline.transforms.warps import warp
+
+# Places in OPERATIONS. Those from _SHEAR_X to _SHARPEN go either way.
+_IDENTITY, _SHEAR_X, _SHEAR_Y, _MOVE_X, _MOVE_Y, _ROTATE, _BRIGHTEN, _COLOUR, _CONTRAST, _SHARPEN = range(10)
+_POSTERIZE, _SOLARIZE, _AUTOCONTRAST, _EQUALIZE, _INVERT = range(10, len(OPERATIONS))
+_JITTERS = np.zeros(len(OPERATIONS))
+_JITTERS[[_BRIGHTEN, _COLOUR, _CONTRAST]] = BRIGHTNESS, SATURATION, CONTRAST
+
+
+class AutoAugmentPolicy(enum.StrEnum):
+    IMAGENET = "imagenet"
+    CIFAR10 = "cifar10"
+    SVHN = "svhn"
+
+
+class _Policy(Transform):
+    interpolation: Any
+    fill: Any
+    random = True
+    # The strongest magnitude of each kind.
+    _shear, _degrees, _enhancement, _bits_lost = 0.3, 30.0, 0.9, 4
+
+    def __post_init__(self) -> None:
+        self._settle(
+            interpolation=arguments.filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
+        )
+
+    def _farthest_move(self, side: Array) -> Any:
+        return 150 / 331 * side
+
+    def _operate(self, planner: Planner, operations: Array, bins: Array, count: int, signs: Array) -> None:
+        """Each sample gets its operation, at the magnitude `bins` of 0..count-1. `signs` are draws."""
+        heights, widths = planner.heights, planner.widths
+        strongest = np.full(len(OPERATIONS), self._enhancement)
+        strongest[[_SHEAR_X, _SHEAR_Y, _ROTATE]] = self._shear, self._shear, self._degrees
+        farthest = self._farthest_move(np.where(operations == _MOVE_X, widths, heights))
+        moves = (operations == _MOVE_X) | (operations == _MOVE_Y)
+        magnitudes = _evenly(np.where(moves, farthest, strongest[operations]), bins, count)
+        magnitudes = np.where(signs < 0.5, -magnitudes, magnitudes)
+
+        shear_x, shear_y, across, down, degrees = magnitudes * (operations == np.c_[_SHEAR_X : _ROTATE + 1])
+        a, b, d, e = matrices.turning(degrees)
+        half = (operations == _ROTATE) / 2  # Shears keep the top left corner still.
+        linear, shift = (a, b + shear_x, d + shear_y, e), (np.trunc(across), np.trunc(down))
+        with planner.only((operations >= _SHEAR_X) & (operations <= _ROTATE)):
+            warp(
+                planner,
+                matrices.about(linear, (widths * half, heights * half), shift),
+                self.interpolation,
+                self.fill,
+            )
+        if planner.mask:
+            return
+
+        with planner.only(_JITTERS[operations] > 0):
+            planner.step("jitter", np.stack([_JITTERS[operations], 1 + magnitudes], axis=1))
+        with planner.only(operations == _SHARPEN):
+            adjust(planner, "sharpness", 1 + magnitudes)
+        with planner.only(operations == _POSTERIZE):
+            lost = bins.astype(np.float32) / np.float32((count - 1) / self._bits_lost)
+            adjust(planner, "posterize", 8 - np.rint(lost))
+        with planner.only((operations == _SOLARIZE) | (operations == _INVERT)):
+            thresholds = (255 if planner.dtype == BYTES else 1) * (count - 1 - bins) / (count - 1)
+            adjust(planner, "solarize", np.where(operations == _INVERT, -np.inf, thresholds))
+        with planner.only(operations == _AUTOCONTRAST):
+            adjust(planner, "autocontrast")
+        with planner.only(operations == _EQUALIZE):
+            adjust(planner, "equalize")
+
+
+@dataclass(frozen=True)
+class RandAugment(_Policy):
+    """`num_ops` operations, each one of 14, at a fixed magnitude (Cubuk et al., 2020)."""
+
+    num_ops: int = 2
+    magnitude: int = 9
+    num_magnitude_bins: int = 31
+    interpolation: Any = "nearest"
+    fill: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("num_ops", self.num_ops)
+        bins = whole_number("num_magnitude_bins", self.num_magnitude_bins, 2)
+        arguments.number("magnitude", whole_number("magnitude", self.magnitude), 0, bins - 1)
+
+    def plan(self, planner: Planner) -> None:
+        bins = np.full(len(planner), self.magnitude)
+        for choices, signs in planner.draw(2 * self.num_ops).reshape(self.num_ops, 2, len(planner)):
+            self._operate(planner, offset(choices, _EQUALIZE), bins, self.num_magnitude_bins, signs)
+
+
+@dataclass(frozen=True)
+class TrivialAugmentWide(_Policy):
+    """One of 14 operations at a random magnitude (Müller and Hutter, 2021)."""
+
+    num_magnitude_bins: int = 31
+    interpolation: Any = "nearest"
+    fill: Any = None
+    _shear, _degrees, _enhancement, _bits_lost = 0.99, 135.0, 0.99, 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("num_magnitude_bins", self.num_magnitude_bins, 2)
+
+    def plan(self, planner: Planner) -> None:
+        choices, strengths, signs = planner.draw(3)
+        count = self.num_magnitude_bins
+        self._operate(planner, offset(choices, _EQUALIZE), offset(strengths, count - 1), count, signs)
+
+    def _farthest_move(self, side: Array) -> Any:
+        return 32
+
+
+@dataclass(frozen=True)
+class AutoAugment(_Policy):
+    """One of the 25 pairs of operations that were learned for a data set (Cubuk et al., 2019)."""
+
+    policy: Any = AutoAugmentPolicy.IMAGENET
+    interpolation: Any = "nearest"
+    fill: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [policy.value for policy in AutoAugmentPolicy]
+        self._settle(policy=one_of("policy", getattr(self.policy, "value", self.policy), names))
+
+    def plan(self, planner: Planner) -> None:
+        table, draws = sub_policies(self.policy), planner.draw(5)
+        pairs = table[offset(draws[0], len(table) - 1)]
+        for turn, (chances, signs) in enumerate(draws[1:].reshape(2, 2, -1)):
+            operations, tenths, bins = pairs[:, turn].T
+            self._operate(planner, np.where(chances * 10 < tenths, operations, _IDENTITY), bins, 10, signs)
+
+
+def _evenly(ends: Array, bins: Array, count: int) -> Array:
+    """Entry `bins` of `count` from 0 to `ends`, rounded as by torch.linspace, which decides whole pixels."""
+    ends = ends.astype(np.float32)
+    step = (ends / np.float32(count - 1)).astype(np.float64)
+    exact = np.where(bins < count // 2, step * bins, ends - step * (count - 1 - bins))
+    return exact.astype(np.float32).astype(np.float64)
