@@ -15,7 +15,7 @@ from feedline.loader.assembly import Batches
 from feedline.loader.caching import PixelCache
 from feedline.loader.clock import PHASES
 from feedline.loader.job import Job
-from feedline.loader.launchers import ranks_on_node
+from feedline.loader.launchers import default_threads
 from feedline.loader.options import Options
 from feedline.loader.pipeline import Pipeline
 from feedline.loader.prefetch import Prefetcher
@@ -35,7 +35,6 @@ class Engine:
         self._cache = cache or PixelCache(options.cache)
         self.pipeline = Pipeline(dataset, options, self._cache)
         self.skipped: dict[int, Skipped] = {}
-        self.thread_count = options.threads or max(threads.usable_cpus() // ranks_on_node(), 1)
         adapter = adapter_for(options.framework, options.pin_memory)
         self._for_numbers = adapter.for_numbers()
         self._for_images = adapter.for_bfloat16() if options.dtype == "bfloat16" else self._for_numbers
@@ -44,6 +43,11 @@ class Engine:
 
     def __reduce__(self) -> Any:
         return Engine, (self.dataset, self.options)
+
+    @functools.cached_property
+    def thread_count(self) -> int:
+        """Worked out on first use: the other ranks may start after the loader is made."""
+        return self.options.threads or default_threads()
 
     def with_transform(self, transform: Any) -> "Engine":
         """An engine that goes on with this one's cached images, skipped rows and counts."""

@@ -117,7 +117,9 @@ class EpochSchedule(Schedule):
             )
         self.division = Steps(self._order.length, self.start, epochs.batch_size, *self.shard, epochs.last)
         self.identity = (
-            (self.seed, self.epoch, self.start) if epochs.is_predictable else next(_serial_numbers)
+            (self.seed, self.epoch, self.start, self.shard)
+            if epochs.is_predictable
+            else next(_serial_numbers)
         )
         self.steps, self.batch_shape, self.padded = (
             len(self.division),

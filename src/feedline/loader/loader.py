@@ -13,6 +13,7 @@ from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs, EpochSchedule
 from feedline.loader.facade import EngineFacade
 from feedline.loader.options import Options
+from feedline.loader.sharding import Sharding
 from feedline.order.steps import Steps
 
 STATE_VERSION = 1
@@ -83,8 +84,8 @@ class Loader(EngineFacade):
         self._engine = Engine(dataset, options)
         self._epochs = Epochs(dataset, batch_size, shuffle, sampler, last)
         self.dataset, self.batch_size = dataset, self._epochs.batch_size
-        self._shard = _checked_shard(shard)
-        if seed is None and shard and self._epochs.is_random:
+        self._sharding = Sharding(shard, sampler)
+        if seed is None and self._sharding.is_asked_for and self._epochs.is_random:
             raise ValueError(
                 "a sharded loader that shuffles needs seed=, so that all ranks agree on the order"
             )
@@ -92,6 +93,7 @@ class Loader(EngineFacade):
         self._progress = _Progress(whole_number("epoch", epoch))
 
     def __iter__(self) -> Iterator[Any]:
+        self._sharding.begin()
         progress = self._progress
         schedule = self._schedule(progress.epoch, progress.start) if progress.division is None else None
         # A state from after an epoch's last batch goes on as the unbroken run would have.
@@ -105,7 +107,8 @@ class Loader(EngineFacade):
         """The steps of a whole epoch, which are the same on every rank."""
         progress = self._progress
         if progress.division is not None:
-            return len(replace(progress.division, start=0))
+            rank, world_size = self._sharding.current()
+            return len(replace(progress.division, start=0, rank=rank, world_size=world_size))
         return self._schedule(progress.epoch, 0).steps
 
     def __repr__(self) -> str:
@@ -155,25 +158,12 @@ class Loader(EngineFacade):
         self.seed, self._progress = seed, _Progress(epoch, delivered, chosen=False)
 
     def _schedule(self, epoch: int, start: int) -> EpochSchedule:
-        return EpochSchedule(self._epochs, self.seed, epoch, start, self._shard)
+        return EpochSchedule(self._epochs, self.seed, epoch, start, self._sharding.current())
 
 
 def _counted(batches: Iterator[Any], progress: _Progress) -> Iterator[Any]:
     for progress.steps, batch in enumerate(batches, 1):
         yield batch
-
-
-def _checked_shard(shard: Any) -> tuple[int, int]:
-    if shard is None or shard is False:
-        return 0, 1
-    if not isinstance(shard, tuple | list) or len(shard) != 2:
-        raise ValueError(f"shard must be (rank, world_size) or False, not {shard!r}")
-    rank, world_size = whole_number("shard's rank", shard[0]), whole_number("shard's world size", shard[1], 1)
-    if rank >= world_size:
-        raise ValueError(
-            f"shard is (rank, world_size), so its rank must be in 0..{world_size - 1}, not {rank}"
-        )
-    return rank, world_size
 
 
 def _drawn_seed() -> int:
