@@ -9,12 +9,15 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.render.cpu.renderer import aligned_bytes
 
+_MOST_SPARE = 64
+
 
 class BufferPool:
-    def __init__(self, spare: int) -> None:
-        """At most `spare` unused buffers are kept."""
+    def __init__(self) -> None:
         # A deque needs no lock, which matters because buffers come back from inside any thread's garbage.
-        self._free: deque[Array] = deque(maxlen=spare)
+        self._free: deque[Array] = deque()
+        self.spare_bytes = 0
+        """About how much unused memory is kept."""
 
     def lease(self, length: int) -> Array:
         """64-byte aligned bytes. They return to the pool when the last view or tensor made of them goes."""
@@ -22,20 +25,26 @@ class BufferPool:
             for _ in range(len(self._free)):
                 memory = self._free.pop()
                 if length <= len(memory) <= 2 * length:
-                    return np.asarray(_Lease(memory, length, self._free))
+                    return np.asarray(_Lease(memory, length, self))
                 self._free.appendleft(memory)
-        return np.asarray(_Lease(aligned_bytes(length), length, self._free))
+        return np.asarray(_Lease(aligned_bytes(length), length, self))
 
     def close(self) -> None:
+        self.spare_bytes = 0
         self._free.clear()
-        self._free = deque(maxlen=0)
+
+    def take_back(self, memory: Array) -> None:
+        self._free.append(memory)
+        with contextlib.suppress(IndexError):
+            while len(self._free) * len(memory) > self.spare_bytes or len(self._free) > _MOST_SPARE:
+                self._free.popleft()
 
 
 class _Lease:
     """The owner of a buffer's views. A finalizer on an array would fire while slices of it still lived."""
 
-    def __init__(self, memory: Array, length: int, free: deque[Array]) -> None:
-        self._memory, self._free = memory, weakref.ref(free)
+    def __init__(self, memory: Array, length: int, pool: BufferPool) -> None:
+        self._memory, self._pool = memory, weakref.ref(pool)
         self.__array_interface__ = {
             "version": 3,
             "shape": (length,),
@@ -44,5 +53,5 @@ class _Lease:
         }
 
     def __del__(self) -> None:
-        if (free := self._free()) is not None:
-            free.append(self._memory)
+        if (pool := self._pool()) is not None:
+            pool.take_back(self._memory)

@@ -14,6 +14,8 @@ Shape = tuple[int, ...]
 
 # Output beyond this would only push everything else out of the processor's cache.
 _LARGEST_CACHED = 6 << 20
+# Small batches share buffers of about this size, which is what holding on to one of them keeps alive.
+_SHARED_BYTES = 8 << 20
 
 
 class UnequalSizes(DataError):
@@ -29,7 +31,7 @@ class UnequalSizes(DataError):
 
 
 class ImageOutput:
-    """Batches of the usual shape share one buffer. A batch of any other shape gets its own."""
+    """Batches of the usual shape share buffers. A batch of any other shape gets its own."""
 
     def __init__(
         self, pool: BufferPool, batches: int, capacity: int, usual: Shape, dtype: str, interleaved: bool
@@ -38,7 +40,8 @@ class ImageOutput:
         self._pool, self._capacity, self._usual = pool, capacity, usual
         self._dtype, self._interleaved = dtype, interleaved
         self._lock = threading.Lock()
-        self._common: Array | None = None
+        self._common: list[Array] = []
+        self._starts = np.zeros(0, np.int64)
         self._in_common = np.zeros(batches, bool)
         self._own: dict[int, Array] = {}
 
@@ -53,9 +56,10 @@ class ImageOutput:
         with self._lock:
             if is_usual and not self._own:
                 self._in_common[batch_of[0] : batch_of[-1] + 1] = True
-                buffer = self._common_buffer()
-                addresses = batch_of * buffer.strides[0] + places * buffer.strides[1] + buffer.ctypes.data
-                return Target(addresses, self._dtype, self._interleaved, buffer.nbytes > _LARGEST_CACHED)
+                common = self._common_batches()
+                addresses = self._starts.take(batch_of) + places * common[0].strides[0]
+                is_large = len(common) * common[0].nbytes > _LARGEST_CACHED
+                return Target(addresses, self._dtype, self._interleaved, is_large)
             addresses = np.zeros(len(places), np.int64)
             for sample in range(len(places)) if readable is None else np.flatnonzero(readable).tolist():
                 batch = self._buffer_for(int(batch_of[sample]), (channels, *sizes[sample].tolist()), sample)
@@ -67,9 +71,9 @@ class ImageOutput:
     def batches(self) -> list[Array]:
         """Each is (capacity, C, H, W), whatever its order in memory."""
         if not self._own:
-            return list(self._common_buffer())
+            return self._common_batches()
         return [
-            self._own[i] if i in self._own else self._common_buffer()[i] for i in range(len(self._in_common))
+            self._own[i] if i in self._own else self._common_batches()[i] for i in range(len(self._in_common))
         ]
 
     def _buffer_for(self, batch: int, shape: Shape, sample: int) -> Array:
@@ -78,14 +82,20 @@ class ImageOutput:
                 self._in_common[batch] = True
             else:
                 self._own[batch] = self._allocate(1, shape)[0]
-        buffer = self._own[batch] if batch in self._own else self._common_buffer()[batch]
+        buffer = self._own[batch] if batch in self._own else self._common_batches()[batch]
         if buffer.shape[1:] != shape:
             raise UnequalSizes(sample, shape, buffer.shape[1:])
         return buffer
 
-    def _common_buffer(self) -> Array:
-        if self._common is None:
-            self._common = self._allocate(len(self._in_common), self._usual)
+    def _common_batches(self) -> list[Array]:
+        if not self._common:
+            count = len(self._in_common)
+            batch_bytes = self._capacity * math.prod(self._usual) * STORAGE[self._dtype].itemsize
+            together = min(max(_SHARED_BYTES // max(batch_bytes, 1), 1), count)
+            buffers = [self._allocate(together, self._usual) for _ in range(0, count, together)]
+            self._common = [batch for buffer in buffers for batch in buffer][:count]
+            firsts = np.array([buffer.ctypes.data for buffer in buffers])
+            self._starts = np.add.outer(firsts, np.arange(together) * buffers[0].strides[0]).ravel()
         return self._common
 
     def _allocate(self, batches: int, shape: Shape) -> Array:

@@ -14,8 +14,9 @@ from feedline.transforms.plans import FILTERS, Plan, Stage
 
 # The work of a sample is counted in the bytes that rendering could write in the same time.
 _LEAST_WORK = 1 << 10
-_WORK_OF_A_READ = 128 << 10
-_WORK_OF_A_CALL = 256 << 10
+_WORK_OF_A_READ = 512 << 10
+_WORK_OF_A_DECODED_BYTE = 3
+_WORK_OF_A_CALL = 1 << 20
 
 
 class Pipeline:
@@ -52,7 +53,12 @@ class Pipeline:
             column = feed.source.column
             self.sample_bytes += sum(map(math.prod, feed.usual_shapes)) * STORAGE[feed.dtype].itemsize
             source_bytes = math.prod(column.shape) * column.dtype.itemsize
-            self.sample_work = max(self.sample_work, source_bytes, 0 if column.resident else _WORK_OF_A_READ)
+            work = (
+                source_bytes
+                if column.resident
+                else max(_WORK_OF_A_READ, _WORK_OF_A_DECODED_BYTE * source_bytes)
+            )
+            self.sample_work = max(self.sample_work, work)
         self.sample_work = max(self.sample_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python)
 
     def explain(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -12,12 +13,16 @@ from feedline.loader.pipeline import Pipeline
 from feedline.order.schedule import Schedule
 
 # A task is long enough that its Python is a few percent of it, and short enough to keep all threads level.
-_TASK_WORK = 16 << 20
+_TASK_WORK = 64 << 20
 _SMALLEST_TASK_WORK = 2 << 20
 _MOST_BATCHES_A_JOB = 1024
 _PREFETCH_BYTES = 1 << 30
+# As a process's loaders come to hold this much between them, new ones work in ever smaller jobs.
+_BYTES_OF_ALL_LOADERS = 4 << 30
 
 Key = tuple[Hashable, int]
+
+_pools: weakref.WeakValueDictionary[int, BufferPool] = weakref.WeakValueDictionary()
 
 
 class Cut(NamedTuple):
@@ -29,6 +34,7 @@ class Cut(NamedTuple):
     """In each job."""
     ahead: int
     """Jobs to keep under way."""
+    job_bytes: int
 
 
 class _Entry(NamedTuple):
@@ -41,8 +47,10 @@ class Prefetcher:
     def __init__(self, pipeline: Pipeline, thread_count: int) -> None:
         self._pipeline, self._thread_count = pipeline, thread_count
         self.workers = threads.workers(thread_count)
-        views = sum(len(feed.views) for feed in pipeline.feeds)
-        self._pool = BufferPool(spare=views * (thread_count + 2))
+        self._pool = BufferPool()
+        taken = sum(pool.spare_bytes for pool in list(_pools.values()))
+        self._task_work = int(_TASK_WORK * (1 - taken / _BYTES_OF_ALL_LOADERS))
+        _pools[id(self._pool)] = self._pool
         self._entries: dict[Key, _Entry] = {}
         self._wanted: dict[object, list[Key]] = {}
         self._spent: dict[Hashable, bytearray] = {}
@@ -52,13 +60,19 @@ class Prefetcher:
         samples = math.prod(schedule.batch_shape)
         batch_work = samples * self._pipeline.sample_work
         # A short epoch is still shared among the threads.
-        task_work = min(
-            max(schedule.steps * batch_work // (2 * self._thread_count), _SMALLEST_TASK_WORK), _TASK_WORK
-        )
+        fair_share = schedule.steps * batch_work // (2 * self._thread_count)
+        task_work = max(min(fair_share, self._task_work), _SMALLEST_TASK_WORK)
         batches = min(max(task_work // batch_work, 1), _MOST_BATCHES_A_JOB)
         tasks = min(max(round(batch_work / task_work), 1), samples)
-        affordable = _PREFETCH_BYTES // max(batches * samples * self._pipeline.sample_bytes, 1)
-        return Cut(batches, tasks, max(min(max(-(-2 * self._thread_count // tasks), 2), affordable), 1))
+        job_bytes = max(batches * samples * self._pipeline.sample_bytes, 1)
+        ahead = max(min(max(-(-2 * self._thread_count // tasks), 2), _PREFETCH_BYTES // job_bytes), 1)
+        # Where few large batches are affordable, each is shared among more threads.
+        return Cut(
+            batches,
+            min(max(tasks, 2 * self._thread_count // (ahead + 1)), samples * batches),
+            ahead,
+            job_bytes,
+        )
 
     def claim(self, reader: object, schedule: Schedule, first: int, stop: int) -> tuple[Job, slice]:
         """The job that has batch `first`, and the part of it that lies before `stop`. Starts those after it."""
@@ -66,6 +80,7 @@ class Prefetcher:
         number, start = divmod(first, cut.batches)
         part = slice(start, min(start + stop - first, cut.batches))
         key = (schedule.identity, number)
+        self._pool.spare_bytes = (cut.ahead + 2) * cut.job_bytes
         with self._lock:
             if key in self._entries and 0 in self._entries[key].unclaimed[part]:
                 del self._entries[key]
