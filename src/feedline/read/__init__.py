@@ -2,6 +2,7 @@
 
 from feedline.read.cifar import cifar as cifar
 from feedline.read.detect import detect as detect
+from feedline.read.detect import splits as splits
 from feedline.read.hdf5 import hdf5 as hdf5
 from feedline.read.idx import idx as idx
 from feedline.read.image_folder import image_folder as image_folder
@@ -10,4 +11,5 @@ from feedline.read.leaf import leaf as leaf
 from feedline.read.parquet import parquet as parquet
 from feedline.read.pt import pt as pt
 from feedline.read.tff_sqlite import tff_sqlite as tff_sqlite
+from feedline.read.unlabelled import unlabelled as unlabelled
 from feedline.read.webdataset import webdataset as webdataset

@@ -71,6 +71,12 @@ def split_of(name: str) -> str | None:
     return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
 
 
+def is_split_name(name: str) -> bool:
+    """Whether a folder is named after a split and nothing else, as `val` and `test_images` are."""
+    words = re.split(r"[-_ ]", name.lower().replace("held_out", "heldout"))
+    return len(words) <= 2 and all(map(str.isalpha, words)) and split_of(name) is not None
+
+
 def _format_of_tar(file: Path) -> str:
     with tarfile.open(file) as archive:
         for member, _ in zip(archive, range(_PEEKED_MEMBERS), strict=False):

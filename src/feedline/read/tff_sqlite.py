@@ -36,13 +36,29 @@ def tff_sqlite(
     """
     source = existing_file(path, "a .sqlite or .sqlite.lzma file")
     shape = None if image_shape is None else tuple(image_shape)
-    # Rows that are not yet checkpointed lie in the log.
-    logs = [log for log in [Path(f"{source}-wal")] if log.exists() and log.stat().st_size]
-    found = parsed("tff", [source, *logs], lambda writer: _parse(source, split, shape, writer), split, shape)
-    return dataset_of(path, stored_columns(found))
+
+    def parse(writer: Writer) -> None:
+        with _opened(source, writer) as database:
+            _convert(database, split, shape, Fields(source, writer))
+
+    return dataset_of(path, stored_columns(parsed("tff", _with_log(source), parse, split, shape)))
 
 
-def _parse(source: Path, split: str, image_shape: tuple[int, ...] | None, writer: Writer) -> None:
+def split_names(source: Path) -> list[str]:
+    def parse(writer: Writer) -> None:
+        with _opened(source, writer) as database:
+            writer.facts["splits"] = _splits(database)
+
+    return parsed("tff", _with_log(source), parse).facts["splits"]
+
+
+def _with_log(source: Path) -> list[Path]:
+    """Rows that are not yet checkpointed lie in the log."""
+    return [source, *(log for log in [Path(f"{source}-wal")] if log.exists() and log.stat().st_size)]
+
+
+@contextlib.contextmanager
+def _opened(source: Path, writer: Writer) -> Iterator[Any]:
     import sqlite3
 
     start = first_bytes(source, len(SQLITE_MAGIC))
@@ -55,7 +71,8 @@ def _parse(source: Path, split: str, image_shape: tuple[int, ...] | None, writer
         with unpacked as file:
             mode = "mode=ro" if Path(f"{file}-wal").exists() else "immutable=1"
             with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?{mode}", uri=True)) as database:
-                _convert(database, split, image_shape, Fields(source, writer))
+                _check_tables(database, source)
+                yield database
     except (sqlite3.Error, lzma.LZMAError, EOFError) as error:
         raise DataError(f"{source} is truncated, damaged or not a TFF database: {error}") from None
 
@@ -102,17 +119,23 @@ def _convert(database: Any, split: str, image_shape: tuple[int, ...] | None, fie
     fields.name_clients(ids)
 
 
-def _client_sizes(database: Any, source: Path, split: str) -> dict[str, int]:
+def _check_tables(database: Any, source: Path) -> None:
     # Tables only: a view could compute for ever.
     tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
     if not tables >= {"examples", "client_metadata"}:
         raise DataError(f"{source} has the tables {sorted(tables)}, not TFF's examples and client_metadata")
+
+
+def _splits(database: Any) -> list[str]:
+    query = "SELECT DISTINCT split_name FROM client_metadata"
+    return sorted(str(name) for (name,) in database.execute(query))
+
+
+def _client_sizes(database: Any, source: Path, split: str) -> dict[str, int]:
     query = "SELECT CAST(client_id AS TEXT), num_examples FROM client_metadata WHERE split_name = ?"
     if sizes := dict(database.execute(f"{query} AND client_id NOT NULL", (split,))):
         return sizes
-    splits = sorted(
-        str(name) for (name,) in database.execute("SELECT DISTINCT split_name FROM client_metadata")
-    )
+    splits = _splits(database)
     raise DataError(f"{source} has no split {split!r}, but {splits}.{suggestion(split, splits)}")
 
 
