@@ -71,7 +71,14 @@ class Dataset:
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"Dataset({len(self):,} rows: {', '.join(self.columns)})"
+        from feedline.data.display import one_line
+
+        return one_line(self._sources, len(self))
+
+    def _repr_html_(self) -> str:
+        from feedline.data.display import page
+
+        return page(self._sources, len(self))
 
     @property
     def columns(self) -> tuple[str, ...]:

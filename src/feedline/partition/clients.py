@@ -17,7 +17,8 @@ from feedline.partition.categories import has_one_value
 from feedline.partition.dealing import Groups, grouped, pick, selected
 from feedline.partition.ids import Id, Ids, checked_ids, listed
 from feedline.partition.recipe import Recipe
-from feedline.partition.summary import Summary, html_table, summarise
+from feedline.partition.summary import Summary, summarise
+from feedline.printing import html_table, printable
 
 
 class Clients(Mapping[Id, Dataset]):
@@ -67,7 +68,7 @@ class Clients(Mapping[Id, Dataset]):
 
     def __repr__(self) -> str:
         sizes = f"{self.sizes.min():,} to {self.sizes.max():,} each"
-        return f"Clients({len(self):,} clients, {len(self.rows):,} rows, {sizes}: {self.recipe})"
+        return f"Clients({len(self):,} clients, {len(self.rows):,} rows, {sizes}: {printable(self.recipe)})"
 
     def _repr_html_(self) -> str:
         try:

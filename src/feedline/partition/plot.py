@@ -10,6 +10,7 @@ from feedline.errors import one_of
 from feedline.partition.dealing import Groups, repeated, selected
 from feedline.partition.ids import Ids
 from feedline.partition.labels import Labelling, cross_count
+from feedline.printing import printable
 
 # Clients: up to the first each is named, and up to the second each is drawn.
 _NAMED_CLIENTS, _DRAWN_CLIENTS = 40, 1000
@@ -81,7 +82,7 @@ def _table(split: Groups, ids: Ids, labels: Labelling) -> _Table:
 
 
 def _shortened(names: Sequence[Any]) -> list[str]:
-    return [text if len(text) <= 22 else f"{text[:12]}…{text[-9:]}" for text in map(str, names)]
+    return [text if len(text) <= 22 else f"{text[:12]}…{text[-9:]}" for text in map(printable, names)]
 
 
 def _ticks(names: list[str]) -> tuple[range, list[str]]:

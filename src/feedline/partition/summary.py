@@ -1,6 +1,5 @@
 """A partition in figures."""
 
-import html
 import math
 from typing import Any
 
@@ -10,6 +9,7 @@ from feedline.aliases import Array
 from feedline.jit import kernel
 from feedline.partition.labels import Labelling
 from feedline.partition.recipe import Recipe
+from feedline.printing import html_table, printable
 
 _DISTANCES = ("total_variation", "hellinger", "jensen_shannon")
 
@@ -20,7 +20,7 @@ class Summary(dict[str, Any]):
     def __repr__(self) -> str:
         lines = self.lines()
         width = max(len(title) for title, _ in lines)
-        return "\n".join(f"{title:<{width}}  {text}" for title, text in lines)
+        return "\n".join(f"{title:<{width}}  {printable(text)}" for title, text in lines)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
@@ -78,15 +78,6 @@ def summarise(
             heterogeneity=dict(zip(_DISTANCES, (distances / len(rows)).tolist(), strict=True)),
         )
     return summary
-
-
-def html_table(lines: list[tuple[str, str]]) -> str:
-    cell = '<{0} style="text-align:left">{1}</{0}>'.format
-    rows = (
-        f"<tr>{cell('th', html.escape(title))}{cell('td', html.escape(text))}</tr>" for title, text in lines
-    )
-    # These classes stop notebooks from setting what lies between two dollar signs as mathematics.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
 def _spread(values: Array) -> dict[str, float]:

@@ -1,0 +1,68 @@
+"""The chain that `--preset` names, fitted to a data set."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from feedline import presets
+from feedline import transforms as T
+from feedline.data.dataset import Dataset
+from feedline.data.encoded import DecodingColumn
+from feedline.errors import one_of
+from feedline.transforms.chain import Chain, with_parts
+
+_LARGEST_PADDED = 96
+
+
+def chain_for(dataset: Dataset, preset: str, size: int | None) -> list[Any]:
+    name = one_of("--preset", preset.lower().replace("-", "_"), ["auto", "none", *_preset_names()])
+    if "image" not in dataset.columns:
+        if name not in ("auto", "none") or size:
+            raise ValueError(
+                f"--preset and --size are for images, but the columns are {list(dataset.columns)}"
+            )
+        return []
+    if name == "none":
+        return [T.Resize((size, size))] if size else []
+    if name == "auto":
+        return _crop_and_flip(dataset, size)
+    make = getattr(presets, name)
+    parameters = inspect.signature(make).parameters
+    if size and "size" not in parameters:
+        raise ValueError(f"--size does not apply to the preset {name}")
+    given: dict[str, int] = {"size": size} if size else {}
+    if "num_classes" in parameters and "label" in dataset.columns:
+        given["num_classes"] = len(dataset.classes or ()) or int(dataset.column("label").max()) + 1
+    chain = make(**given)
+    normalize = normalization(chain)
+    is_grey = (*dataset.source("image").column.shape, 1)[2] == 1
+    return [T.Grayscale(3), *chain] if is_grey and normalize and len(normalize.mean) == 3 else chain
+
+
+def normalization(chain: list[Any]) -> T.Normalize | None:
+    return next((step for step in with_parts(Chain(chain).per_image) if isinstance(step, T.Normalize)), None)
+
+
+def _preset_names() -> list[str]:
+    functions = inspect.getmembers(presets, inspect.isfunction)
+    own = [name for name, function in functions if function.__module__ == presets.__name__]
+    return [name for name in own if not name.startswith("_") and name != "normalize"]
+
+
+def _crop_and_flip(dataset: Dataset, size: int | None) -> list[Any]:
+    """As for CIFAR where the images are small, and as for ImageNet otherwise. Grey ones may be writing."""
+    column = dataset.source("image").column
+    height, width, channels = (*column.shape, 1)[:3]
+    flip = [T.RandomHorizontalFlip()] if channels > 1 else []
+    if size or _typical_side(dataset) > _LARGEST_PADDED:
+        return [T.RandomResizedCrop(size or 224), *flip]
+    equal = [T.Resize((height, width))] if isinstance(column, DecodingColumn) else []
+    return [*equal, T.RandomCrop((height, width), padding=max(min(height, width) // 8, 1)), *flip]
+
+
+def _typical_side(dataset: Dataset) -> int:
+    """The longest side among a few images, and the first's."""
+    images = dataset.source("image")
+    rows = np.unique(np.linspace(0, len(dataset) - 1, 8).astype(np.int64))
+    return max(int(images.column.open_images(images.locate(rows)).sizes.max()), *images.column.shape[:2])

@@ -1,0 +1,149 @@
+"""`feedline inspect`: what a data set holds."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.cli import output
+from feedline.cli.measuring import measure
+from feedline.cli.scanning import some_rows
+from feedline.cli.sources import WINDOW, Source
+from feedline.data.dataset import Dataset
+from feedline.data.display import kind_of
+from feedline.data.encoded import DecodingColumn
+from feedline.partition.categories import categories, has_one_value
+from feedline.partition.labels import labelling
+from feedline.printing import counted, printable
+
+_SAMPLE = 2000
+_MOST_BYTES_MEASURED_WHOLE = 1 << 30
+_MOST_CLASSES_LISTED = 30
+
+
+def inspect(source: Source, split: str | None, sample: int | None, as_json: bool) -> None:
+    dataset = source.open(split)
+    corpus = source.corpus
+    report = {
+        "data": str(source),
+        "split": source.chosen(split),
+        "splits": source.splits,
+        "rows": len(dataset),
+        "columns": {name: kind_of(dataset.source(name).column) for name in dataset.columns},
+        "text": corpus and {"tokens": len(corpus), "vocabulary": len(corpus.vocab or ())},
+        "images": _images(dataset, sample) if "image" in dataset.columns and len(dataset) else None,
+        "clients": _clients(dataset) if "client" in dataset.columns and len(dataset) else None,
+        "classes": _classes(dataset) if "label" in dataset.columns and len(dataset) else None,
+    }
+    if as_json:
+        output.say_json(report)
+    else:
+        _show(report)
+
+
+def _images(dataset: Dataset, sample: int | None) -> dict[str, Any]:
+    column = dataset.source("image").column
+    if sample is None:
+        size = len(dataset) * math.prod(column.shape) * column.dtype.itemsize
+        sample = _SAMPLE if isinstance(column, DecodingColumn) or size > _MOST_BYTES_MEASURED_WHOLE else 0
+    found = measure(dataset.source("image"), some_rows(len(dataset), sample or len(dataset)))
+    return {
+        "measured": len(found.sizes),
+        "unreadable": found.unreadable,
+        "height": _spread(found.sizes[:, 0]),
+        "width": _spread(found.sizes[:, 1]),
+        "mean": [value if math.isfinite(value) else None for value in found.mean.tolist()],
+        "std": [value if math.isfinite(value) else None for value in found.std.tolist()],
+    }
+
+
+def _clients(dataset: Dataset) -> dict[str, Any]:
+    sizes = categories(dataset, "client", keep_empty=True).sizes
+    return {"count": len(sizes), "rows": _spread(sizes)}
+
+
+def _classes(dataset: Dataset) -> list[dict[str, Any]] | None:
+    """Real numbers are counted by decile. An id that has neither a name nor a row is no class."""
+    if not has_one_value(dataset.source("label").column):
+        return None
+    try:
+        codes, names = labelling(dataset, "label")
+    except ValueError as error:
+        output.note(f"warning: the labels cannot be counted: {error}")
+        return None
+    counts, named = np.bincount(codes, minlength=len(names)).tolist(), len(dataset.classes or ())
+    return [
+        {"name": name, "rows": count}
+        for code, (name, count) in enumerate(zip(names, counts, strict=True))
+        if count or code < named
+    ]
+
+
+def _spread(values: Array) -> dict[str, float] | None:
+    if not len(values):
+        return None
+    return {"min": int(values.min()), "median": float(np.median(values)), "max": int(values.max())}
+
+
+def _range(spread: Any) -> str:
+    if spread["min"] == spread["max"]:
+        return f"{spread['min']:,}"
+    return "{min:,} to {max:,}, median {median:,.10g}".format(**spread)
+
+
+def _show(report: dict[str, Any]) -> None:
+    others = [split for split in report["splits"] if split != report["split"]]
+    lines = [
+        ("Data", report["data"]),
+        ("Split", report["split"] + (f" (also {', '.join(others)})" if others else "")),
+        ("Rows", f"{report['rows']:,}" + (f" windows of up to {WINDOW} tokens" if report["text"] else "")),
+    ]
+    for number, (name, kind) in enumerate(report["columns"].items()):
+        lines.append(("" if number else "Columns", f"{name}: {kind}"))
+    if text := report["text"]:
+        lines.append(("Tokens", f"{text['tokens']:,}, from a vocabulary of {text['vocabulary']:,}"))
+    if images := report["images"]:
+        lines += _image_lines(images, report["rows"])
+    if clients := report["clients"]:
+        lines += [("Clients", f"{clients['count']:,}"), ("Rows a client", _range(clients["rows"]))]
+    if classes := report["classes"]:
+        sizes = np.array([item["rows"] for item in classes])
+        lines += [("Classes", f"{len(classes):,}"), ("Rows a class", _range(_spread(sizes)))]
+    output.say_table(lines)
+    if classes:
+        output.say()
+        _show_balance(classes, report["rows"])
+
+
+def _image_lines(images: dict[str, Any], rows: int) -> list[tuple[str, str]]:
+    lines = []
+    if images["measured"]:
+        lines += [("Height", _range(images["height"])), ("Width", _range(images["width"]))]
+        for title, key in (("Mean", "mean"), ("Deviation", "std")):
+            lines.append(
+                (title, ", ".join("NaN" if value is None else f"{value:.4f}" for value in images[key]))
+            )
+    if (tried := images["measured"] + len(images["unreadable"])) < rows:
+        lines.append(("Measured on", f"{counted(tried, 'image')} at random; --sample 0 takes all"))
+    if images["unreadable"]:
+        lines.append(
+            ("Unreadable", f"{len(images['unreadable']):,} of {tried:,}; 'feedline check' lists them")
+        )
+    return lines
+
+
+def _show_balance(classes: list[dict[str, Any]], rows: int) -> None:
+    largest, ends = max(item["rows"] for item in classes), _MOST_CLASSES_LISTED // 3
+
+    def line(item: dict[str, Any]) -> tuple[str, ...]:
+        count = item["rows"]
+        return printable(item["name"], 40), f"{count:,}", f"{count / rows:.1%}", output.bar(count / largest)
+
+    if len(classes) <= _MOST_CLASSES_LISTED:
+        lines = list(map(line, classes))
+    else:
+        ranked = sorted(classes, key=lambda item: -item["rows"])
+        gap = (f"... {len(classes) - 2 * ends:,} more", "", "", "")
+        lines = [*map(line, ranked[:ends]), gap, *map(line, ranked[-ends:])]
+    output.say_table(lines, ("Class", "Rows", "Share", ""), right=[1, 2])

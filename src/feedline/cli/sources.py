@@ -1,0 +1,105 @@
+"""What DATA stands for: a catalogue entry, a path or an address. Imported by `--help`, so imports wait."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import feedline as fl
+from feedline.errors import suggestion
+
+if TYPE_CHECKING:
+    from feedline.catalog import Entry
+    from feedline.data.dataset import Dataset
+    from feedline.text.corpus import Corpus
+
+WINDOW = 64
+_TEXT_SUFFIXES = (".txt", ".tokens")
+
+
+class Source:
+    """A path that exists wins over a catalogue name, unless `root` is given."""
+
+    def __init__(self, data: str, root: Path | None, download: bool, truncated: bool = False) -> None:
+        self._data, self._root, self._download, self._truncated = data, root, download, truncated
+        self.corpus: Corpus | None = None
+        """The running text whose windows were opened last."""
+
+    def __str__(self) -> str:
+        from feedline.remote.secrets import redacted
+
+        return redacted(self._data) if "://" in self._data else self._data
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self._readers)
+
+    def chosen(self, split: str | None) -> str:
+        from feedline.read.detect import chosen_split
+
+        return chosen_split(self, self.splits, split)
+
+    def chosen_or_all(self, splits: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(map(self.chosen, splits))) or self.splits
+
+    def open(self, split: str | None) -> "Dataset":
+        from feedline.cli.output import waiting
+
+        name = self.chosen(split)
+        with waiting(f"Opening {name}"):
+            return _with_known_classes(self._readers[name]())
+
+    @functools.cached_property
+    def _readers(self) -> dict[str, Callable[[], "Dataset"]]:
+        data = self._data
+        if not data:
+            raise ValueError("DATA is empty: give a path, or a name from 'feedline list'")
+        is_place = os.path.lexists(Path(data).expanduser()) or any(mark in data for mark in "/\\.*{")
+        if self._root is not None or not is_place:
+            entry = self._entry()
+            return {split: functools.partial(self._load, entry, split) for split in entry.splits}
+        if data.endswith(_TEXT_SUFFIXES) and not Path(data).is_dir():
+            return {_split_of(data): lambda: self._windows(fl.text.read(data))}
+        return fl.read.splits(data, truncated=self._truncated)
+
+    def _entry(self) -> "Entry":
+        try:
+            return fl.catalog.entry(self._data)
+        except ValueError:
+            if self._root is not None:
+                raise ValueError(f"--root goes with a name from 'feedline list', not {str(self)!r}") from None
+            names = [entry.name for entry in fl.catalog.entries()]
+            hint = suggestion(self._data, [*names, *(path.name for path in Path().iterdir())])
+            raise FileNotFoundError(
+                f"{self._data!r} is neither a path that exists nor a name from 'feedline list'.{hint}"
+            ) from None
+
+    def _load(self, entry: "Entry", split: str) -> "Dataset":
+        try:
+            if entry.kind == "corpus":
+                return self._windows(fl.text.load(entry, split, self._root, self._download))
+            return fl.load(entry, split, self._root, self._download, truncated=self._truncated)
+        except FileNotFoundError as error:
+            raise FileNotFoundError(str(error).replace("Pass download=True", "Drop --no-download")) from None
+
+    def _windows(self, corpus: "Corpus") -> "Dataset":
+        self.corpus = corpus
+        return corpus.windows(max(min(WINDOW, len(corpus)), 1))
+
+
+def _split_of(path: str) -> str:
+    from feedline.read.sniff import split_of
+
+    return split_of(Path(path).name) or "train"
+
+
+def _with_known_classes(dataset: "Dataset") -> "Dataset":
+    """IDX files have no class names, but those of MNIST and its relatives can be told by their labels."""
+    from feedline.catalog.lookalikes import recognise
+
+    origin: Any = dataset.source("label").column.origin if "label" in dataset.columns else None
+    labels = origin and origin[0].reader is fl.read.idx and origin[0].arguments["labels"]
+    if isinstance(labels, Path) and (name := recognise([labels])):
+        return dataset.with_column("label", dataset.column("label"), fl.catalog.entry(name).classes)
+    return dataset
