@@ -42,10 +42,10 @@ test-$1: .venv-$1/.installed
 	.venv-$1/bin/pytest --require-imports $3
 .venv-$1/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv-$1
-	.venv-$1/bin/pip install --quiet --no-compile pytest pytest-timeout --editable . $2
+	.venv-$1/bin/pip install --quiet --no-compile pytest pytest-timeout $2 --editable .
 	touch $$@
 endef
 
 FRAMEWORK_TESTS := tests/frameworks tests/examples/test_recipes.py
 $(eval $(call environment,arrays,jax paddlepaddle tensorflow-cpu,$(FRAMEWORK_TESTS) -k "jax or paddle or tensorflow"))
-$(eval $(call environment,mindspore,mindspore "numpy==1.26.*",$(FRAMEWORK_TESTS) -k "mindspore"))
+$(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS) -k "mindspore"))
