@@ -6,6 +6,8 @@ from typing import Any
 from feedline import catalog
 from feedline.cli import output
 
+_KINDS = {"images": "photos", "strings": "strings", "corpus": "text"}
+
 
 def list_entries(as_json: bool) -> None:
     entries = [_described(entry) for entry in catalog.entries()]
@@ -17,11 +19,11 @@ def list_entries(as_json: bool) -> None:
             "x".join(map(str, entry["shape"])) if entry["shape"] else _KINDS[entry["kind"]],
             entry["classes"] or "",
             ", ".join(entry["splits"]),
-            entry["title"] + ("" if entry["downloadable"] else " (your own files)"),
+            entry["title"],
         )
         for entry in entries
     ]
-    return output.say_table(rows, ("Name", "Rows", "Classes", "Splits", "Data set"), right=[2])
+    return output.say_table(rows, ("Name", "Holds", "Classes", "Splits", "Data set"), right=[2])
 
 
 def download(name: str, root: Path | None, splits: list[str], mirror: str | None, as_json: bool) -> None:
@@ -32,9 +34,6 @@ def download(name: str, root: Path | None, splits: list[str], mirror: str | None
     sizes = [output.size(path.stat().st_size) if path.is_file() else "folder" for path in paths]
     output.say_table(zip(sizes, paths, strict=True), right=[0])
     return output.say(f"{catalog.entry(name).title} is ready. Credit: {catalog.entry(name).credit}.")
-
-
-_KINDS = {"images": "photos", "strings": "strings", "corpus": "text"}
 
 
 def _described(entry: catalog.Entry) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def check(source: Source, splits: list[str], allow_duplicates: bool, as_json: bo
     if not datasets:
         raise failures[0][1]
     for split, failure in failures:
-        found(split, None, " ".join(str(failure).split("\n")))
+        found(split, None, "; ".join(str(failure).split("\n")))
     for split, dataset in datasets.items():
         digests[split] = _scan(split, dataset, found)
     duplicates = _duplicates(datasets, digests)

@@ -88,13 +88,14 @@ def _is_labelled(dataset: Dataset) -> bool:
 
 
 def _numbered(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
-    """With the classes that occur numbered from 0. Where both sets name theirs, the names are matched."""
-    parts, by_name = (train, test), bool(train.classes and test.classes)
+    """With the classes that occur numbered from 0. Sets that number them differently are matched by name."""
+    parts, by_name = (train, test), train.classes and test.classes and train.classes != test.classes
     labels = [scalars(part, "label") for part in parts]
     if by_name:
         labels = [np.array(part.classes)[own] for part, own in zip(parts, labels, strict=True)]
     values, codes = np.unique(np.concatenate(labels), return_inverse=True)
-    names = list(map(str, values.tolist()))
+    known = {} if by_name else dict(enumerate(train.classes or ()))
+    names = [str(known.get(value, value)) for value in values.tolist()]
     return (
         train.select("image").with_column("label", codes[: len(train)], names),
         test.select("image").with_column("label", codes[len(train) :], names),

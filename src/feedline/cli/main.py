@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -67,5 +68,5 @@ def _explained(error: Exception) -> tuple[int, str]:
 def _say(kind: str, message: str) -> None:
     from feedline.remote.secrets import scrubbed
 
-    line = " ".join(part.strip() for part in scrubbed(message).split("\n"))
+    line = re.sub(r"([.:]?)\n\s*", lambda end: f"{end[1] or ';'} ", scrubbed(message).strip())
     print(f"{kind}: {printable(line)}", file=sys.stderr)

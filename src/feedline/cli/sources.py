@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import feedline as fl
-from feedline.errors import suggestion
+from feedline.errors import DataError, suggestion
 
 if TYPE_CHECKING:
     from feedline.catalog import Entry
@@ -60,8 +60,16 @@ class Source:
             entry = self._entry()
             return {split: functools.partial(self._load, entry, split) for split in entry.splits}
         if data.endswith(_TEXT_SUFFIXES) and not Path(data).is_dir():
-            return {_split_of(data): lambda: self._windows(fl.text.read(data))}
-        return fl.read.splits(data, truncated=self._truncated)
+            return {_split_of(data) or "train": functools.partial(self._read_text, data)}
+        try:
+            return fl.read.splits(data, truncated=self._truncated)
+        except DataError:
+            texts = [file for suffix in _TEXT_SUFFIXES for file in Path(data).glob(f"*{suffix}")]
+            names = [_split_of(file.name) for file in texts]
+            if not any(names) or any(name and names.count(name) > 1 for name in names):
+                raise
+            pairs = zip(names, texts, strict=True)
+            return {name: functools.partial(self._read_text, file) for name, file in pairs if name}
 
     def _entry(self) -> "Entry":
         try:
@@ -83,15 +91,18 @@ class Source:
         except FileNotFoundError as error:
             raise FileNotFoundError(str(error).replace("Pass download=True", "Drop --no-download")) from None
 
+    def _read_text(self, file: str | Path) -> "Dataset":
+        return self._windows(fl.text.read(file))
+
     def _windows(self, corpus: "Corpus") -> "Dataset":
         self.corpus = corpus
         return corpus.windows(max(min(WINDOW, len(corpus)), 1))
 
 
-def _split_of(path: str) -> str:
+def _split_of(path: str) -> str | None:
     from feedline.read.sniff import split_of
 
-    return split_of(Path(path).name) or "train"
+    return split_of(Path(path).name)
 
 
 def _with_known_classes(dataset: "Dataset") -> "Dataset":
