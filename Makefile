@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PACKAGES := -c "import site; print(site.getsitepackages()[0])"
 
 .PHONY: demo test test-frameworks lint bench peers clean
 
@@ -35,13 +36,15 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 
 # Frameworks whose pins conflict are tested in environments of their own.
 # The arguments are NAME, what pip installs in .venv-NAME, and pytest's arguments. `make test-NAME` runs one.
+# With a fourth, it sees the packages of .venv behind its own, which spares a second copy of PyTorch.
 define environment
 .PHONY: test-$1
 test-frameworks: test-$1
 test-$1: .venv-$1/.installed
-	.venv-$1/bin/pytest --require-imports $3
-.venv-$1/.installed: pyproject.toml Makefile
+	.venv-$1/bin/python -m pytest --require-imports $3
+.venv-$1/.installed: pyproject.toml Makefile $(if $4,| $(VENV)/.test)
 	$(PYTHON) -m venv .venv-$1
+	$(if $4,$(BIN)/python $(PACKAGES) > $$$$(.venv-$1/bin/python $(PACKAGES))/borrowed.pth)
 	.venv-$1/bin/pip install --quiet --no-compile pytest pytest-timeout $2 --editable .
 	touch $$@
 endef
@@ -49,3 +52,6 @@ endef
 FRAMEWORK_TESTS := tests/frameworks tests/examples/test_recipes.py
 $(eval $(call environment,arrays,jax paddlepaddle tensorflow-cpu,$(FRAMEWORK_TESTS) -k "jax or paddle or tensorflow"))
 $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS) -k "mindspore"))
+
+CLUSTER_TESTS := tests/distributed/test_engines.py tests/partition/test_flower_datasets.py
+$(eval $(call environment,cluster,"flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))
