@@ -136,3 +136,19 @@ def test_writers_that_know_nothing_of_each_other(tmp_path):
     records, known = seek_index.SeekIndex(tmp_path).fetch(np.array([3, 7, 0, 99]), np.array([16, 16, 16, 8]))
     assert known.tolist() == [True, False, True, True]
     assert records.data.tobytes() == b"\3" * 16 + bytes(32) + b"x" * 8
+
+
+def test_the_newest_record_counts_though_tables_are_merged_only_now_and_then(tmp_path, monkeypatch):
+    monkeypatch.setattr(seek_index, "_FEWEST_APART", 0)
+    index, expected, rng, most_tables = seek_index.SeekIndex(tmp_path), {}, np.random.default_rng(0), 0
+    for turn in range(60):
+        records = dict.fromkeys(rng.integers(500, size=8).tolist(), bytes([turn]) * 8)
+        expected |= records
+        index.add(records)
+        index.save()
+        most_tables = max(most_tables, len(index._known[1]))
+        for reader in (index, seek_index.SeekIndex(tmp_path)):
+            found, known = reader.fetch(np.arange(500), np.full(500, 8))
+            assert np.flatnonzero(known).tolist() == sorted(expected)
+            assert found.data.tobytes() == b"".join(expected.get(key, bytes(8)) for key in range(500))
+    assert 1 < most_tables < 5

@@ -25,6 +25,7 @@ _SEGMENT_BYTES = 16 << 20
 _SEGMENT_SECONDS = 10
 _LOOK_AGAIN_SECONDS = 2
 _MOST_UNSAVED = 256 << 20
+_FEWEST_APART = 1 << 16
 _KEY, _OFFSET, _SIZE, _SEGMENT = range(4)
 
 _open: "weakref.WeakValueDictionary[Path, SeekIndex]" = weakref.WeakValueDictionary()
@@ -45,10 +46,11 @@ class SeekIndex:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # The segments' paths, and a table whose columns are sorted by key. They are replaced together.
-        self._known: tuple[list[bytes], Array] = ([], np.empty((4, 0), np.int64))
+        # The segments' paths, and tables whose columns are sorted by key, each newer and far smaller than the
+        # one before. Paths and tables are replaced together.
+        self._known: tuple[list[bytes], list[Array]] = ([], [])
         self._unsaved: dict[int, bytes] = {}
-        self._unsaved_bytes = self._due_bytes = 0
+        self._unsaved_bytes = self._saved_bytes = self._due_bytes = 0
         self._looked = -float("inf")
         self._saved = time.monotonic()
         self._saving = 0  # The process that is at it, since a fork copies no threads.
@@ -82,6 +84,12 @@ class SeekIndex:
             self._save_if_due()
         return records, saved | waiting
 
+    def has(self, keys: Array) -> Array:
+        """Which keys have a saved record, right or wrong."""
+        if time.monotonic() - self._looked > _LOOK_AGAIN_SECONDS:
+            self._look()
+        return _entries(self._known[1], keys)[_SIZE] > 0
+
     def add(self, records: dict[int, bytes]) -> None:
         with lock:
             self._unsaved.update(records)
@@ -98,7 +106,7 @@ class SeekIndex:
             _write_segment(self.folder, records, quietly=False)
             self._look()
             with lock:
-                self._due_bytes = min(int(self._known[1][_SIZE].sum()) // 4, _SEGMENT_BYTES)
+                self._due_bytes = min(self._saved_bytes // 4, _SEGMENT_BYTES)
                 for key, record in records.items():
                     if self._unsaved.get(key) is record:
                         del self._unsaved[key]
@@ -118,37 +126,65 @@ class SeekIndex:
                 self._due_bytes = sys.maxsize
 
     def _find(self, keys: Array, sizes: Array) -> tuple[list[bytes], Array, Array]:
-        paths, table = self._known
-        if not table.size:
-            return paths, table, np.zeros(len(keys), bool)
-        rows = table[:, np.minimum(table[_KEY].searchsorted(keys), table.shape[1] - 1)]
-        return paths, rows, (rows[_KEY] == keys) & (rows[_SIZE] == sizes)
+        paths, tables = self._known
+        rows = _entries(tables, keys)
+        return paths, rows, rows[_SIZE] == sizes
 
     def _look(self) -> None:
         """Take in the segments written since the last look. Of two records of one key, the later counts."""
         self._looked = time.monotonic()
         try:
-            present = sorted(os.fsencode(path) for path in self.folder.glob("*.segment"))
+            present = [
+                item.path for item in os.scandir(os.fsencode(self.folder)) if item.name.endswith(b".segment")
+            ]
         except OSError:
             return
         seen = set(self._known[0])
         tables = {path: _read_table(Path(os.fsdecode(path))) for path in present if path not in seen}
         with lock:
-            paths, table = self._known
+            paths, sorted_tables = self._known
             fresh = [path for path in tables.keys() - set(paths) if tables[path] is not None]
             if not fresh:
                 return
-            parts = [table]
-            for segment, path in enumerate(sorted(fresh), len(paths)):
-                parts.append(np.vstack([tables[path], np.full_like(tables[path][0], segment)]))  # type: ignore
-            table = np.concatenate(parts, axis=1)
-            table = table.take(table[_KEY].argsort(kind="stable"), axis=1)
-            table = table.compress(np.append(table[_KEY, 1:] != table[_KEY, :-1], True), axis=1)
-            self._known = paths, _ = [*paths, *sorted(fresh)], table
+            parts = [
+                np.pad(tables.pop(path), ((0, 1), (0, 0)), constant_values=segment)  # type: ignore
+                for segment, path in enumerate(sorted(fresh), len(paths))
+            ]
+            self._saved_bytes += sum(int(part[_SIZE].sum()) for part in parts)
+            # Sorting everything again for each new segment would take quadratic time.
+            older, count = list(sorted_tables), sum(part.shape[1] for part in parts)
+            while older and older[-1].shape[1] <= max(4 * count, _FEWEST_APART):
+                count += older[-1].shape[1]
+                parts.insert(0, older.pop())
+            table = _merged(parts)
+            self._known = paths, _ = [*paths, *sorted(fresh)], [*older, table]
+        if older:
+            return
         # A segment whose every record has been superseded would otherwise stay for ever.
         used = np.bincount(table[_SEGMENT], minlength=len(paths)).tolist()
         for path in {path for path, count in zip(paths, used, strict=True) if not count} & set(present):
             _remove(Path(os.fsdecode(path)))
+
+
+def _entries(tables: list[Array], keys: Array) -> Array:
+    """(4, keys): the newest entry of each, or -1."""
+    found = np.full((4, len(keys)), -1, np.int64)
+    for table in tables:
+        rows = table[:, np.minimum(table[_KEY].searchsorted(keys), table.shape[1] - 1)]
+        np.copyto(found, rows, where=rows[_KEY] == keys)
+    return found
+
+
+def _merged(parts: list[Array]) -> Array:
+    """The last entry of each key, sorted. It empties `parts`, and works a row at a time, to spare memory."""
+    table = np.concatenate(parts, axis=1)
+    parts.clear()
+    order = table[_KEY].argsort(kind="stable")
+    keys = table[_KEY, order]
+    order = order[np.append(keys[1:] != keys[:-1], True)]
+    for row in table:
+        row[: len(order)] = row[order]
+    return table[:, : len(order)]
 
 
 def _write_segment(folder: Path, records: dict[int, bytes], quietly: bool = True) -> None:
