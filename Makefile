@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := -c "import site; print(site.getsitepackages()[0])"
 
-.PHONY: demo test test-frameworks lint bench peers clean
+.PHONY: demo test test-frameworks lint soak bench peers clean
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline demo $(if $(DATA),"$(DATA)")
@@ -17,6 +17,10 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: $(VENV)/.test
+	FEEDLINE_SOAK_SECONDS=600 $(BIN)/pytest tests/stress/test_soak.py -s --timeout 900
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ROWS)
