@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.data.ragged import offsets_of
 from feedline.errors import DataError
-from feedline.loader import threads
+from feedline.loader import bus_errors, threads
 from feedline.loader.assembly import Batches, assemble
 from feedline.loader.buffers import BufferPool
 from feedline.loader.clock import Clock
@@ -63,7 +63,9 @@ class Job:
             column.expect(source.locate(rows))
         self._unfinished = tasks = max(min(tasks, len(rows)), 1)
         for task in range(tasks):
-            submit(functools.partial(self._run, task * len(rows) // tasks, (task + 1) * len(rows) // tasks))
+            submit(
+                functools.partial(self._guarded, task * len(rows) // tasks, (task + 1) * len(rows) // tasks)
+            )
 
     def result(self) -> Batches:
         self._done.wait()
@@ -71,6 +73,14 @@ class Job:
             raise self._failure
         assert self._batches is not None
         return self._batches
+
+    def _guarded(self, start: int, stop: int) -> None:
+        with bus_errors.reported_to(self._lose_file):
+            self._run(start, stop)
+
+    def _lose_file(self) -> None:
+        self._failure = self._pipeline.lost_file()
+        self._done.set()
 
     def _run(self, start: int, stop: int) -> None:
         clock = Clock()

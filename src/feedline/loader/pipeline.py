@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from feedline.data.dataset import Dataset, Source
+from feedline.errors import DataError
 from feedline.loader.caching import PixelCache
 from feedline.loader.feed import Feed
 from feedline.loader.options import Options
@@ -60,6 +61,17 @@ class Pipeline:
             )
             self.sample_work = max(self.sample_work, work)
         self.sample_work = max(self.sample_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python)
+
+    def lost_file(self) -> DataError:
+        """The error for mapped memory that could not be read."""
+        try:
+            for source in (*(feed.source for feed in self.feeds), *self.plain.values()):
+                source.column.check()
+        except DataError as error:
+            return error
+        return DataError(
+            "a memory-mapped file of this data set was overwritten while it was read, or its disk failed"
+        )
 
     def explain(self) -> str:
         lines = []

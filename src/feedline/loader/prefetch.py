@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from feedline.loader import threads
+from feedline.loader import bus_errors, threads
 from feedline.loader.buffers import BufferPool
 from feedline.loader.job import Job
 from feedline.loader.pipeline import Pipeline
@@ -46,6 +46,7 @@ class _Entry(NamedTuple):
 class Prefetcher:
     def __init__(self, pipeline: Pipeline, thread_count: int) -> None:
         self._pipeline, self._thread_count = pipeline, thread_count
+        bus_errors.install()
         self.workers = threads.workers(thread_count)
         self._pool = BufferPool()
         taken = sum(pool.spare_bytes for pool in list(_pools.values()))

@@ -30,19 +30,25 @@ class _Crew:
         self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self.dismissed = False
         self.busy = [threading.Lock() for _ in range(count)]
-        # Daemons, so that a stuck read cannot keep the process alive. They are given time to end at exit.
-        self.threads = [
-            threading.Thread(target=self._work, args=[lock], name="feedline", daemon=True)
-            for lock in self.busy
-        ]
+        self.threads = [self._start(lock) for lock in self.busy]
         _crews.add(self)
-        for thread in self.threads:
-            thread.start()
+
+    def replace(self, thread: threading.Thread) -> None:
+        """Go on without a thread that will never finish its task."""
+        place = self.threads.index(thread)
+        self.busy[place].release()
+        self.threads[place] = self._start(self.busy[place])
 
     def dismiss(self) -> None:
         self.dismissed = True
         for _ in self.threads:
             self.tasks.put(None)
+
+    def _start(self, busy: threading.Lock) -> threading.Thread:
+        # A daemon, so that a stuck read cannot keep the process alive. It is given time to end at exit.
+        thread = threading.Thread(target=self._work, args=[busy], name="feedline", daemon=True)
+        thread.start()
+        return thread
 
     def _work(self, busy: threading.Lock) -> None:
         while (task := self.tasks.get()) is not None:
@@ -63,6 +69,15 @@ exiting = threading.Event()
 
 def workers(count: int) -> Workers:
     return _shared.get(count) or _shared.setdefault(count, Workers(count))
+
+
+def give_up_this_thread() -> None:
+    """For a worker that cannot go on: another takes its place, and this call never returns."""
+    thread = threading.current_thread()
+    for crew in list(_crews):
+        if thread in crew.threads:
+            crew.replace(thread)
+    threading.Event().wait()
 
 
 def join_dismissed(seconds: float = _PATIENCE_SECONDS) -> None:
