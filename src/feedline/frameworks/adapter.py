@@ -8,16 +8,20 @@ from feedline.aliases import Array
 from feedline.errors import one_of
 
 # The distribution that each framework comes in.
-FRAMEWORKS = {"numpy": "numpy", "torch": "torch"}
+FRAMEWORKS = {
+    "numpy": "numpy",
+    "torch": "torch",
+    "jax": "jax",
+    "paddle": "paddlepaddle",
+    "mindspore": "mindspore",
+    "tensorflow": "tensorflow",
+}
 
 Convert = Callable[[Array], Any]
 
 
 class Adapter:
     """Hands arrays to a framework. Its functions are only called on the thread that iterates."""
-
-    def __init__(self, pin_memory: bool) -> None:
-        self.pin_memory = pin_memory
 
     def for_numbers(self) -> Convert | None:
         """Wraps a numeric array, sharing its memory and keeping it alive. None leaves it as it is."""
@@ -35,12 +39,10 @@ class Adapter:
         return lambda array: wrap(array.view(bfloat16))
 
 
-def adapter_for(framework: str, pin_memory: bool) -> Adapter:
+def adapter_for(framework: str) -> Adapter:
     one_of("framework", framework, FRAMEWORKS)
-    if pin_memory and framework != "torch":
-        raise ValueError('pin_memory=True is for framework="torch"')
     if framework == "numpy":
-        return Adapter(pin_memory)
+        return Adapter()
     try:
         module = importlib.import_module(f"feedline.frameworks.{framework}")
     except ModuleNotFoundError as error:
@@ -49,4 +51,4 @@ def adapter_for(framework: str, pin_memory: bool) -> Adapter:
         raise ImportError(
             f"framework={framework!r} is not installed: pip install {FRAMEWORKS[framework]}"
         ) from error
-    return module.FrameworkAdapter(pin_memory)
+    return module.FrameworkAdapter()

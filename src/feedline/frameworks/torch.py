@@ -7,8 +7,6 @@ from feedline.frameworks.adapter import Adapter, Convert
 
 class FrameworkAdapter(Adapter):
     def for_numbers(self) -> Convert:
-        if self.pin_memory and torch.cuda.is_available():
-            return lambda array: torch.from_numpy(array).pin_memory()
         return torch.from_numpy
 
     def for_bfloat16(self) -> Convert:

@@ -26,10 +26,10 @@ def assemble(
     schedule: Schedule,
     span: Span,
     places: Array,
-    rendered: list[list[list[Array]]],
+    rendered: dict[Feed, list[list[Array]]],
     bad: Collection[int],
 ) -> Batches:
-    """`rendered` has the batch buffers of each view of each feed; `bad` the samples to leave out."""
+    """`rendered` has the batch buffers of each view that the CPU made; `bad` the samples to leave out."""
     rows, keys, counts = span.rows, span.keys, span.counts
     if bad:
         kept = np.delete(np.arange(len(rows)), list(bad))
@@ -47,7 +47,7 @@ def assemble(
     per_batch, has_views = pipeline.chain.per_batch, pipeline.chain.views is not None
     in_place = schedule.padded and not per_batch
     batches: Batches = {name: _gathered(source, rows, parts) for name, source in pipeline.plain.items()}
-    for feed, views in zip(pipeline.feeds, rendered, strict=True):
+    for feed, views in rendered.items():
         cut: Any = _blanked if in_place else operator.getitem
         arrays = [list(map(cut, buffers, filled)) for buffers in views]
         batches[feed.name] = list(zip(*arrays, strict=True)) if has_views else arrays[0]
@@ -55,7 +55,7 @@ def assemble(
         batches = _transformed(pipeline, batches, keys, parts)
     if schedule.padded:
         batches = _padded(pipeline, batches, filled, schedule.batch_shape, in_place)
-    for feed in pipeline.feeds:
+    for feed in rendered:
         batches[feed.name] = _presented(feed, batches[feed.name], pipeline.options.layout, has_views)
     return batches
 

@@ -2,18 +2,17 @@
 
 import functools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from feedline.data.dataset import Dataset
 from feedline.data.records import record_type
 from feedline.errors import DataError
-from feedline.frameworks.adapter import Convert, adapter_for
 from feedline.loader import threads
-from feedline.loader.assembly import Batches
 from feedline.loader.caching import PixelCache
 from feedline.loader.clock import PHASES
+from feedline.loader.delivery import delivery_for
 from feedline.loader.job import Job
 from feedline.loader.launchers import default_threads
 from feedline.loader.options import Options
@@ -35,9 +34,7 @@ class Engine:
         self._cache = cache or PixelCache(options.cache)
         self.pipeline = Pipeline(dataset, options, self._cache)
         self.skipped: dict[int, Skipped] = {}
-        adapter = adapter_for(options.framework, options.pin_memory)
-        self._for_numbers = adapter.for_numbers()
-        self._for_images = adapter.for_bfloat16() if options.dtype == "bfloat16" else self._for_numbers
+        self._delivery = delivery_for(self.pipeline)
         self._prefetcher: Prefetcher | None = None
         self._totals: dict[str, float] = dict.fromkeys(("samples", "batches", "waiting", *PHASES), 0)
 
@@ -53,6 +50,7 @@ class Engine:
         """An engine that goes on with this one's cached images, skipped rows and counts."""
         engine = Engine(self.dataset, replace(self.options, transform=transform), self._cache)
         engine.skipped, engine._totals = self.skipped, self._totals
+        engine._delivery.succeed(self._delivery)
         return engine
 
     def batches(self, schedule: Schedule, first: int, stop: int) -> Iterator[Any]:
@@ -70,7 +68,8 @@ class Engine:
                 self._prefetcher.leave(reader)
 
     def explain(self) -> str:
-        return f"{self.pipeline.explain()}\n{self.thread_count} thread(s), into {self.options.framework}"
+        workers = f"{self.thread_count} thread(s), into {self.options.framework}"
+        return "\n".join([self.pipeline.explain(), *self._delivery.explain(), workers])
 
     def stats(self) -> dict[str, float]:
         counts = {name: self._totals[name] for name in ("samples", "batches")}
@@ -87,12 +86,8 @@ class Engine:
         self, reader: object, schedule: Schedule, first: int, stop: int
     ) -> tuple[Iterator[Any], int, DataError | None]:
         """The batches from `first` on that one job has, their number, and any error to raise after them."""
-        if self._prefetcher is None or self._prefetcher.workers.forked:
-            self._prefetcher = Prefetcher(self.pipeline, self.thread_count)
-        prefetcher, began = self._prefetcher, time.perf_counter()
-        job, part = prefetcher.claim(reader, schedule, first, stop)
-        batches = job.result()
-        prefetcher.received(schedule, first)
+        began = time.perf_counter()
+        job, part = self._finished_job(reader, schedule, first, stop)
         part, failure = self._heed_errors(job, part)
         totals = self._totals
         totals["waiting"] += time.perf_counter() - began
@@ -101,7 +96,28 @@ class Engine:
         while job.clocks:
             for phase, seconds in job.clocks.pop().seconds.items():
                 totals[phase] += seconds
-        return self._hand_over(batches, part, schedule.padded), part.stop - part.start, failure
+        return self._hand_over(job, part, schedule.padded), part.stop - part.start, failure
+
+    def _finished_job(self, reader: object, schedule: Schedule, first: int, stop: int) -> tuple[Job, slice]:
+        delivery = self._delivery
+        while True:
+            if self._prefetcher is None or self._prefetcher.workers.forked:
+                delivery.begin()
+                self._prefetcher = Prefetcher(delivery, self.thread_count)
+            prefetcher = self._prefetcher
+            job, part = prefetcher.claim(reader, schedule, first, stop)
+            try:
+                job.result()
+            except delivery.memory_errors:
+                if not delivery.retreat():
+                    raise
+                # The jobs under way are of the old size.
+                prefetcher.close()
+                self._prefetcher = None
+                continue
+            prefetcher.received(schedule, first)
+            delivery.look_ahead(prefetcher.following(reader))
+            return job, part
 
     def _heed_errors(self, job: Job, part: slice) -> tuple[slice, DataError | None]:
         """List the unreadable rows of `part`, or cut it short at the first."""
@@ -114,20 +130,7 @@ class Engine:
                 self.skipped.setdefault(row, Skipped(row, error))
         return part, None
 
-    def _hand_over(self, batches: Batches, part: slice, padded: bool) -> Iterator[Any]:
-        """Built of C iterators alone, so that a batch costs little more than wrapping its arrays."""
+    def _hand_over(self, job: Job, part: slice, padded: bool) -> Iterator[Any]:
         fields = (*self.pipeline.fields, "valid") if padded else self.pipeline.fields
-        columns = [
-            _converted(batches[name][part], self._for_images if name == "image" else self._for_numbers)
-            for name in fields
-        ]
-        return map(functools.partial(tuple.__new__, record_type("Batch", fields)), zip(*columns, strict=True))
-
-
-def _converted(values: list[Any], convert: Convert | None) -> Iterable[Any]:
-    if convert is None or not values:
-        return values
-    if isinstance(values[0], tuple):
-        return (tuple(map(convert, views)) for views in values)
-    # No framework has tensors of strings that are worth having.
-    return map(convert, values) if values[0].dtype.kind not in "OSUVMm" else values
+        record = functools.partial(tuple.__new__, record_type("Batch", fields))
+        return map(record, self._delivery.rows(job, fields, part))

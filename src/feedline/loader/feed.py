@@ -67,12 +67,12 @@ class Feed:
         self.column, rest = cache.settled(self.source.column, fixed_start)
         self.settled = len(fixed_start) - len(rest)
 
-    def render(self, samples: Samples, outputs: Sequence[ImageOutput]) -> None:
+    def render(self, samples: Samples, outputs: Sequence[Any], rendering: "Callable[..., Rendering]") -> None:
         rows = self.source.locate(samples.rows)
         try:
             # Users' code uses up the decoded images as it is planned, so each view then opens its own.
             for views in [[view] for view in self.views] if samples.chain.calls_python else [self.views]:
-                _Rendering(self, samples, rows).run({view: outputs[view] for view in views})
+                rendering(self, samples, rows).run({view: outputs[view] for view in views})
         except (SizeError, UnequalSizes) as error:
             raise DataError(f"{self.source.column.describe(int(rows[error.sample]))}: {error}") from None
 
@@ -114,29 +114,37 @@ class _NothingReadableError(Exception):
     pass
 
 
-class _Rendering:
+class Rendering:
     """One run of samples through a Feed."""
 
     def __init__(self, feed: Feed, samples: Samples, rows: Array) -> None:
         self._feed, self._samples, self._rows = feed, samples, rows
-        self._images: OpenImages = feed.column.open_images(rows)
+        self._images, self._settled = self._open()
         samples.clock.lap("read")
         self._match_sizes()
 
-    def run(self, outputs: dict[int, ImageOutput]) -> None:
+    def run(self, outputs: dict[int, Any]) -> None:
         samples = self._samples
         try:
-            shapes, transforms = self._shapes(), samples.chain.per_image[self._feed.settled :]
+            shapes, transforms = self._shapes(), samples.chain.per_image[self._settled :]
             plans = [
                 self._feed.plan(transforms, view, samples.keys, shapes, self._call)[0] for view in outputs
             ]
         except _NothingReadableError:
             return
+        self._deliver(plans, list(outputs.values()))
+
+    def _open(self) -> tuple[OpenImages, int]:
+        """The images, and how many of the chain's first transforms they have been through."""
+        return self._feed.column.open_images(self._rows), self._feed.settled
+
+    def _deliver(self, plans: list[Plan], outputs: list[ImageOutput]) -> None:
+        samples = self._samples
         targets = [
             output.claim(
                 samples.batch_of, samples.places, plan.last.sizes, plan.last.channels, self._readable()
             )
-            for output, plan in zip(outputs.values(), plans, strict=True)
+            for output, plan in zip(outputs, plans, strict=True)
         ]
         for part, pixels in self._decoded(plans):
             for plan, target in zip(plans, targets, strict=True):
@@ -144,7 +152,9 @@ class _Rendering:
 
     def _decoded(self, plans: list[Plan]) -> Iterator[tuple[slice, Pixels]]:
         images, samples, start = self._images, self._samples, 0
-        chunks = [images.decoded] if isinstance(images, DecodedImages) else images.pixels(_needed(plans))
+        chunks = (
+            [images.decoded] if isinstance(images, DecodedImages) else images.pixels(needed_windows(plans))
+        )
         samples.clock.lap("plan")
         for pixels in chunks:
             samples.clock.lap("decode")
@@ -206,7 +216,7 @@ class _Rendering:
                     )
 
 
-def _needed(plans: list[Plan]) -> Array:
+def needed_windows(plans: list[Plan]) -> Array:
     """The smallest windows that cover what every plan reads."""
     windows = [plan.first.needed() for plan in plans]
     if len(windows) == 1:

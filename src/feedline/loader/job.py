@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from feedline.aliases import Array
 from feedline.data.ragged import offsets_of
 from feedline.errors import DataError
 from feedline.loader import bus_errors, threads
 from feedline.loader.assembly import Batches, assemble
 from feedline.loader.buffers import BufferPool
 from feedline.loader.clock import Clock
-from feedline.loader.feed import Samples
-from feedline.loader.outputs import ImageOutput
+from feedline.loader.feed import Feed, Rendering, Samples
+from feedline.loader.outputs import ImageOutput, Shape
 from feedline.loader.pipeline import Pipeline
 from feedline.order.schedule import Schedule
 
@@ -41,15 +42,10 @@ class Job:
         self._places = (
             np.arange(len(span.rows)) - self.bounds[self._batch_of] if span.places is None else span.places
         )
-        capacity = math.prod(schedule.batch_shape) if schedule.padded else int(span.counts.max())
-        interleaved = pipeline.options.layout != "chw"
-        self._outputs = [
-            [
-                ImageOutput(pool, stop - first, capacity, shape, feed.dtype, interleaved)
-                for shape in feed.usual_shapes
-            ]
-            for feed in pipeline.feeds
-        ]
+        self._capacity = math.prod(schedule.batch_shape) if schedule.padded else int(span.counts.max())
+        self._outputs = {
+            feed: [self._output(pool, feed, shape) for shape in feed.usual_shapes] for feed in pipeline.feeds
+        }
         self._batches: Batches | None = None
         self._failure: BaseException | None = None
         self._unfinished = 0
@@ -57,10 +53,10 @@ class Job:
         self._done = threading.Event()
 
     def start(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
-        rows, pipeline = self.span.rows, self._pipeline
-        for source in pipeline.reading_ahead:
+        rows = self.span.rows
+        for name, source in self._pipeline.reading_ahead.items():
             column: Any = source.column
-            column.expect(source.locate(rows))
+            column.expect(source.locate(self._to_read(name)))
         self._unfinished = tasks = max(min(tasks, len(rows)), 1)
         for task in range(tasks):
             submit(
@@ -92,11 +88,7 @@ class Job:
                 if self._unfinished:
                     return
             self._check()
-            rendered = [[output.batches() for output in outputs] for outputs in self._outputs]
-            self._batches = assemble(
-                self._pipeline, self._schedule, self.span, self._places, rendered, self.errors
-            )
-            self._outputs = []
+            self._batches, self._outputs = self._finish(), {}
             clock.lap("assemble")
         except _CancelledError:
             self._failure = self._failure or RuntimeError("the loader was closed while it was being iterated")
@@ -125,9 +117,24 @@ class Job:
                 clock,
                 self._check,
             )
-            for feed, outputs in zip(self._pipeline.feeds, self._outputs, strict=True):
-                feed.render(samples, outputs)
+            for feed, outputs in self._outputs.items():
+                feed.render(samples, outputs, self._rendering)
             self.errors.update({low + sample: error for sample, error in samples.errors.items()})
+
+    def _to_read(self, name: str) -> Array:
+        """The rows of a column that the job will ask for."""
+        return self.span.rows
+
+    def _output(self, pool: BufferPool, feed: Feed, usual: Shape) -> Any:
+        interleaved = self._pipeline.options.layout != "chw"
+        return ImageOutput(pool, len(self.span.counts), self._capacity, usual, feed.dtype, interleaved)
+
+    def _rendering(self, feed: Feed, samples: Samples, rows: Array) -> Rendering:
+        return Rendering(feed, samples, rows)
+
+    def _finish(self) -> Batches:
+        rendered = {feed: [view.batches() for view in views] for feed, views in self._outputs.items()}
+        return assemble(self._pipeline, self._schedule, self.span, self._places, rendered, self.errors)
 
     def _check(self) -> None:
         if self.cancelled or self._failure is not None or threads.exiting.is_set():

@@ -35,9 +35,9 @@ class Options:
         self.masks = _names(self.masks)
         # NumPy's and the frameworks' own dtype objects are taken by their names.
         self.dtype = one_of("dtype", getattr(self.dtype, "__name__", str(self.dtype)).split(".")[-1], STORAGE)
-        self.device = one_of("device", str(self.device), ("cpu",))
+        self.device = str(self.device)
         one_of("layout", self.layout, ("chw", "hwc", "channels_last"))
-        one_of("decode", self.decode, ("auto", "cpu"))
+        one_of("decode", self.decode, ("auto", "cpu", "gpu"))
         one_of("on_error", self.on_error, ("raise", "skip"))
         if self.threads is not None:
             self.threads = whole_number("threads", self.threads, 1)

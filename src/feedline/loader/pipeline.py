@@ -43,13 +43,14 @@ class Pipeline:
         start_is_shared = len(self.feeds) == 1 and not options.masks and not options.chains_differ
         for feed in self.feeds:
             feed.use(cache, self.chain.per_image if start_is_shared else ())
-        sources = [*(Source(feed.column, feed.source.rows) for feed in self.feeds), *self.plain.values()]
-        self.reading_ahead = [source for source in sources if hasattr(source.column, "expect")]
+        sources = {feed.name: Source(feed.column, feed.source.rows) for feed in self.feeds} | self.plain
+        self.reading_ahead = {name: each for name, each in sources.items() if hasattr(each.column, "expect")}
 
         self.sample_bytes = sum(
             math.prod(column.shape) * column.dtype.itemsize for column, _ in self.plain.values()
         )
-        self.sample_work = _LEAST_WORK
+        self.reading_work = _LEAST_WORK
+        """The work of a sample that is not rendered on the CPU."""
         for feed in self.feeds:
             column = feed.source.column
             self.sample_bytes += sum(map(math.prod, feed.usual_shapes)) * STORAGE[feed.dtype].itemsize
@@ -59,8 +60,10 @@ class Pipeline:
                 if column.resident
                 else max(_WORK_OF_A_READ, _WORK_OF_A_DECODED_BYTE * source_bytes)
             )
-            self.sample_work = max(self.sample_work, work)
-        self.sample_work = max(self.sample_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python)
+            self.reading_work = max(self.reading_work, work)
+        self.sample_work = max(
+            self.reading_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python
+        )
 
     def lost_file(self) -> DataError:
         """The error for mapped memory that could not be read."""

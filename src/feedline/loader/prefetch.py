@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from feedline.loader import bus_errors, threads
 from feedline.loader.buffers import BufferPool
+from feedline.loader.delivery import Cut, Delivery
 from feedline.loader.job import Job
-from feedline.loader.pipeline import Pipeline
 from feedline.order.schedule import Schedule
 
 # A task is long enough that its Python is a few percent of it, and short enough to keep all threads level.
@@ -25,18 +25,6 @@ Key = tuple[Hashable, int]
 _pools: weakref.WeakValueDictionary[int, BufferPool] = weakref.WeakValueDictionary()
 
 
-class Cut(NamedTuple):
-    """How a schedule is divided."""
-
-    batches: int
-    """In each job."""
-    tasks: int
-    """In each job."""
-    ahead: int
-    """Jobs to keep under way."""
-    job_bytes: int
-
-
 class _Entry(NamedTuple):
     job: Job
     unclaimed: bytearray
@@ -44,8 +32,8 @@ class _Entry(NamedTuple):
 
 
 class Prefetcher:
-    def __init__(self, pipeline: Pipeline, thread_count: int) -> None:
-        self._pipeline, self._thread_count = pipeline, thread_count
+    def __init__(self, delivery: Delivery, thread_count: int) -> None:
+        self._delivery, self._pipeline, self._thread_count = delivery, delivery.pipeline, thread_count
         bus_errors.install()
         self.workers = threads.workers(thread_count)
         self._pool = BufferPool()
@@ -58,6 +46,8 @@ class Prefetcher:
         self._lock = threading.RLock()
 
     def cut(self, schedule: Schedule) -> Cut:
+        if (cut := self._delivery.cut(schedule, self._thread_count)) is not None:
+            return cut
         samples = math.prod(schedule.batch_shape)
         batch_work = samples * self._pipeline.sample_work
         # A short epoch is still shared among the threads.
@@ -111,6 +101,12 @@ class Prefetcher:
             if key in self._entries and 1 not in self._entries[key].unclaimed:
                 del self._entries[key]
 
+    def following(self, reader: object) -> Job | None:
+        """The job after the one that `reader` last claimed."""
+        keys = self._wanted.get(reader, [])
+        entry = self._entries.get(keys[1]) if len(keys) > 1 else None
+        return None if entry is None else entry.job
+
     def leave(self, reader: object) -> None:
         self._wanted.pop(reader, None)
 
@@ -143,7 +139,7 @@ class Prefetcher:
             cut = self.cut(schedule)
             first = number * cut.batches
             stop = min(first + cut.batches, schedule.steps)
-            job = Job(self._pipeline, self._pool, schedule, first, stop)
+            job = self._delivery.job(self._pool, schedule, first, stop)
             job.start(self.workers.submit, cut.tasks)
             self._entries[key] = _Entry(job, bytearray(b"\1" * (stop - first)))
         return self._entries[key]
