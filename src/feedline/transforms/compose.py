@@ -66,21 +66,36 @@ class Views(Transform):
         return tuple(transform for chain in self.chains for transform in chain)
 
 
-def flattened(transform: Any) -> Iterator[Transform | BatchTransform]:
-    """None, one transform, or lists and Composes of them to any depth, as a flat sequence."""
+def flattened(transform: Any) -> list[Transform | BatchTransform]:
+    """None, one transform, or lists and Composes of them to any depth, as a flat list of our own."""
+    items = list(_unnested(transform))
+    foreign = [item for item in items if not isinstance(item, Transform | BatchTransform)]
+    if not foreign:
+        return items
+    # The translation builds transforms that are themselves made with this function.
+    from feedline.transforms.translation import Translation, is_from_torch
+    from feedline.transforms.translation_rules import Untranslatable
+
+    advice = "Wrap your own function as T.Lambda(lambda image, rng: ...)"
+    for item in foreign:
+        if not is_from_torch(item):
+            raise TypeError(f"{item!r} is not a Feedline transform, nor one of torchvision's. {advice}")
+    try:
+        return Translation(strict=False).of_all(items)
+    except Untranslatable as error:
+        raise TypeError(f"the torchvision chain cannot be translated exactly: {error}. {advice}") from None
+
+
+def _unnested(transform: Any) -> Iterator[Any]:
     if isinstance(transform, Compose):
         yield from transform.transforms
-    elif isinstance(transform, Transform | BatchTransform):
-        yield transform
     elif isinstance(transform, list | tuple):
         for item in transform:
-            yield from flattened(item)
+            yield from _unnested(item)
     elif isinstance(transform, type):
         raise TypeError(f"{transform.__name__} is a class: call it, as in T.{transform.__name__}()")
     elif transform is not None:
-        raise TypeError(
-            f"{transform!r} is not a Feedline transform. Wrap your own function as T.Lambda(lambda image, rng: ...)"
-        )
+        yield transform
 
 
 def per_image(owner: str, transform: Any) -> tuple[Transform, ...]:

@@ -1,0 +1,5 @@
+"""A drop-in for PyTorch's DataLoader: `from feedline.torch import DataLoader`."""
+
+from feedline.torch.loader import DataLoader, FallbackWarning
+
+__all__ = ["DataLoader", "FallbackWarning"]

@@ -1,0 +1,135 @@
+"""A run of batches whose rows are known: from the sources' tensors and labels to PyTorch's lists."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch.utils.data import default_collate
+
+from feedline.aliases import Array
+from feedline.data.ragged import offsets_of
+from feedline.errors import DataError
+from feedline.loader.buffers import BufferPool
+from feedline.order import streams
+from feedline.torch.layout import Layout, grouped
+from feedline.torch.sampling import Block
+from feedline.torch.sources import Images, Listed, tensors_of
+from feedline.torch.stock import wrapped
+
+# Labels are read this many at a time, while the threads render, and not before they may be needed.
+_LABELS_AT_ONCE = 4096
+_SPARE_BATCHES = 3
+
+
+class Run:
+    def __init__(self, layout: Layout, block: Block, key: np.uint64, position: int) -> None:
+        """`position` is that of the block's first sample in the pass, which its random draws depend on."""
+        self._layout, self.block, self._key, self._position = layout, block, key, position
+        self._bounds = offsets_of(block.counts)
+        self._schedules: dict[int, Listed] = {}
+        self._places: dict[int, Array] = {}
+        rows = None if block.rows.dtype == object else wrapped(block.rows, len(layout.rows))
+        if rows is None:
+            return
+        self._rows = layout.rows[rows]
+        self._owners = None if layout.owners is None else layout.owners[rows]
+        if self._owners is None:
+            keys = functools.partial(_keys, key, np.arange(position, position + len(rows)))
+            self._schedules[0] = Listed(self._rows, block.counts, keys)
+            return
+        for owner, at in grouped(self._owners):
+            counts = np.diff(at.searchsorted(self._bounds))
+            keys = functools.partial(_keys, key, position + at)
+            self._schedules[owner], self._places[owner] = Listed(self._rows[at], counts[counts > 0], keys), at
+
+    def __len__(self) -> int:
+        return len(self.block.counts)
+
+    def indices(self, batch: int) -> list[Any]:
+        return self.block.rows[self._bounds[batch] : self._bounds[batch + 1]].tolist()
+
+    def after(self, batch: int) -> "Run | None":
+        """The batches after one that failed."""
+        if batch + 1 == len(self):
+            return None
+        start = int(self._bounds[batch + 1])
+        rest = Block(self.block.rows[start:], self.block.counts[batch + 1 :])
+        return Run(self._layout, rest, self._key, self._position + start)
+
+    def precede(self, later: "Run") -> None:
+        """Let the threads go on into `later`."""
+        for owner, schedule in self._schedules.items():
+            schedule.next = later._schedules.get(owner)
+
+    def batches(self) -> Iterator[list[Any]]:
+        if not self._schedules:
+            raise DataError("the sampler gave something other than rows of the data set")
+        sources = self._layout.sources
+        tensors = {owner: sources[owner].batches(schedule) for owner, schedule in self._schedules.items()}
+        fields = self._merged(tensors) if len(tensors) > 1 else next(iter(tensors.values()))
+        if isinstance(sources[0], Images):
+            labels = itertools.chain.from_iterable(self._labels())
+            fields = zip(map(operator.itemgetter(0), fields), labels, strict=True)
+        return map(list, fields)
+
+    def _merged(self, tensors: dict[int, Iterator[Any]]) -> Iterator[list[Any]]:
+        """Each source has loaded its share of each batch."""
+        shares: list[list[tuple[Iterator[Any], Array]]] = [[] for _ in range(len(self))]
+        for owner, at in self._places.items():
+            batch_of = self._bounds.searchsorted(at, "right") - 1
+            within, schedule = at - self._bounds[batch_of], self._schedules[owner]
+            for batch, part in zip(batch_of[schedule.bounds[:-1]].tolist(), schedule.parts(), strict=True):
+                shares[batch].append((tensors[owner], within[part]))
+        pool = BufferPool()
+        for share in shares:
+            pieces, places = [next(batches) for batches, _ in share], [within for _, within in share]
+            yield [_interleaved(field, places, pool) for field in zip(*pieces, strict=True)]
+
+    def _labels(self) -> Iterator[Iterator[Any]]:
+        step = max(_LABELS_AT_ONCE * len(self) // len(self._rows), 1)
+        for first in range(0, len(self), step):
+            bounds = self._bounds[first : first + step + 1].tolist()
+            whole = np.empty(bounds[-1] - bounds[0], np.int64)
+            for source, rows, at in self._by_source(slice(bounds[0], bounds[-1])):
+                if (labels := source.label_array(rows)) is None:
+                    yield map(self._collated, itertools.starmap(slice, itertools.pairwise(bounds)))
+                    break
+                whole[at] = labels
+            else:
+                ends = [bound - bounds[0] for bound in bounds]
+                yield tensors_of(whole, list(itertools.starmap(slice, itertools.pairwise(ends))))
+
+    def _collated(self, part: slice) -> Any:
+        if self._owners is None:
+            return default_collate(cast(Images, self._layout.sources[0]).labels(self._rows[part]))
+        labels = np.empty(part.stop - part.start, object)
+        for source, rows, at in self._by_source(part):
+            labels[at] = np.fromiter(source.labels(rows), object)
+        return default_collate(tuple(labels))
+
+    def _by_source(self, part: slice) -> Iterator[tuple[Images, Array, Any]]:
+        groups: Any = [(0, slice(None))] if self._owners is None else grouped(self._owners[part])
+        for owner, at in groups:
+            yield cast(Images, self._layout.sources[owner]), self._rows[part][at], at
+
+
+def _keys(key: np.uint64, positions: Array, part: slice) -> Array:
+    return streams.keys_at(key, positions[part])
+
+
+def _interleaved(pieces: tuple[Any, ...], places: list[Array], pool: BufferPool) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    arrays = [piece.numpy() for piece in pieces]
+    if len(shapes := {array.shape[1:] for array in arrays}) > 1:
+        raise DataError(f"the parts of the ConcatDataset give samples of unequal shape: {sorted(shapes)}")
+    memory = pool.lease(sum(array.nbytes for array in arrays))
+    pool.spare_bytes = max(pool.spare_bytes, _SPARE_BATCHES * len(memory))
+    whole = np.ndarray((sum(map(len, arrays)), *shapes.pop()), arrays[0].dtype, memory)
+    for array, at in zip(arrays, places, strict=True):
+        whole[at] = array
+    return torch.from_numpy(whole)

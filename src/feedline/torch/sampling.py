@@ -1,0 +1,137 @@
+"""The rows that PyTorch's samplers draw, without their Python for each row.
+
+Each generator here makes the same calls on the same random generator as the sampler that it stands for. Where
+others can see that generator, it also makes them no earlier than the sampler would.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from feedline.aliases import Array
+from feedline.torch.stock import origin, whole_numbers
+
+_SAMPLERS = "torch.utils.data.sampler."
+_ROWS_AT_ONCE = 1 << 18
+_PYTORCHS_ROWS_AT_ONCE = 32
+
+
+class Block(NamedTuple):
+    """Consecutive batches."""
+
+    rows: Array
+    """int64; or the sampler's own objects, where they are not row numbers."""
+    counts: Array
+
+    @classmethod
+    def joined(cls, blocks: "list[Block]") -> "Block":
+        return blocks[0] if len(blocks) == 1 else cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def blocks_of(batch_sampler: Any) -> Iterator[Block]:
+    """Like `iter(batch_sampler)`. Asking for a block has the effects of asking for its first batch."""
+    if origin(getattr(type(batch_sampler), "__iter__", None)) == _SAMPLERS + "BatchSampler.__iter__":
+        sampler = batch_sampler.sampler
+        draw = _DRAWS.get(origin(getattr(type(sampler), "__iter__", None)))
+        if draw is None and (rows := whole_numbers(sampler)) is not None:
+            draw = functools.partial(_listed, rows)
+        if draw is not None:
+            runs = draw(sampler)
+            seen = getattr(sampler, "generator", None) is not None and draw is _random
+            return _batched(
+                runs, batch_sampler.batch_size, batch_sampler.drop_last, 0 if seen else _ROWS_AT_ONCE
+            )
+    if type(batch_sampler) in (list, tuple):
+        return iter([Block.joined(list(map(_block, batch_sampler)))] if batch_sampler else [])
+    return map(_block, batch_sampler)
+
+
+def _block(batch: Any) -> Block:
+    batch = batch if hasattr(batch, "__getitem__") else list(batch)
+    rows = _rows(batch)
+    return Block(rows if len(rows) else rows.astype(object), np.array([len(rows)]))
+
+
+def _rows(values: Any) -> Array:
+    rows = whole_numbers(values)
+    return np.fromiter(values, object) if rows is None else rows
+
+
+def _batched(runs: Iterable[Array], size: int, drop_last: bool, least: int) -> Iterator[Block]:
+    """Draw until there is a batch and at least `least` rows, and then give out all whole batches."""
+    held: list[Array] = []
+    count = 0
+    for run in runs:
+        held.append(run)
+        count += len(run)
+        if count >= max(size, least):
+            rows, whole = np.concatenate(held), count - count % size
+            held, count = [rows[whole:]], count - whole
+            yield Block(rows[:whole], np.full(whole // size, size))
+    count -= count % size if drop_last else 0
+    if count:
+        yield Block(np.concatenate(held)[:count], np.minimum(count - np.arange(0, count, size), size))
+
+
+def _listed(rows: Array, sampler: Any) -> Iterator[Array]:
+    yield rows
+
+
+def _sequential(sampler: Any) -> Iterator[Array]:
+    yield np.arange(len(sampler.data_source))
+
+
+def _random(sampler: Any) -> Iterator[Array]:
+    length, wanted, generator = len(sampler.data_source), sampler.num_samples, sampler.generator
+    is_private = generator is None
+    if is_private:
+        generator = torch.Generator().manual_seed(drawn_seed())
+    if sampler.replacement:
+        step = _ROWS_AT_ONCE if is_private else _PYTORCHS_ROWS_AT_ONCE
+        for done in range(0, wanted, step):
+            yield torch.randint(length, (min(step, wanted - done),), generator=generator).numpy()
+        return
+    for _ in range(wanted // length):
+        yield torch.randperm(length, generator=generator).numpy()
+    # PyTorch shuffles once more even if it needs no more rows, which moves a shared generator on.
+    if wanted % length or not is_private:
+        yield torch.randperm(length, generator=generator).numpy()[: wanted % length]
+
+
+def _random_subset(sampler: Any) -> Iterator[Array]:
+    yield _rows(sampler.indices)[torch.randperm(len(sampler.indices), generator=sampler.generator).numpy()]
+
+
+def _weighted(sampler: Any) -> Iterator[Array]:
+    draws = torch.multinomial(
+        sampler.weights, sampler.num_samples, sampler.replacement, generator=sampler.generator
+    )
+    yield draws.cpu().numpy()
+
+
+def _distributed(sampler: Any) -> Iterator[Array]:
+    length = len(sampler.dataset)
+    places = np.arange(sampler.rank, sampler.total_size, sampler.num_replicas)
+    if len(places) != sampler.num_samples or (sampler.drop_last and length < sampler.total_size):
+        yield _rows(list(sampler))  # It no longer fits its data set, and says so itself.
+    elif sampler.shuffle:
+        generator = torch.Generator().manual_seed(sampler.seed + sampler.epoch)
+        yield torch.randperm(length, generator=generator).numpy().take(places, mode="wrap")
+    else:
+        yield places % max(length, 1)
+
+
+def drawn_seed(generator: Any = None) -> int:
+    return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
+
+
+_DRAWS: dict[str, Any] = {
+    _SAMPLERS + "SequentialSampler.__iter__": _sequential,
+    _SAMPLERS + "RandomSampler.__iter__": _random,
+    _SAMPLERS + "SubsetRandomSampler.__iter__": _random_subset,
+    _SAMPLERS + "WeightedRandomSampler.__iter__": _weighted,
+    "torch.utils.data.distributed.DistributedSampler.__iter__": _distributed,
+}

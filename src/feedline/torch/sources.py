@@ -1,0 +1,222 @@
+"""The data sets that hold samples themselves, as they are at the start of a pass."""
+
+import itertools
+import operator
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from feedline.aliases import Array
+from feedline.data.ragged import offsets_of
+from feedline.loader.engine import Engine
+from feedline.order.schedule import Schedule, Span
+from feedline.torch import engines
+from feedline.torch.stock import as_array, attribute, origin, picked, whole_numbers
+from feedline.transforms.chain import with_parts
+from feedline.transforms.translation import Steps, Translation
+from feedline.transforms.translation_rules import Form, Untranslatable
+
+_VISION = "torchvision.datasets."
+# Below this, gathering takes less time than handing the work to a thread.
+_BYTES_GATHERED_AT_ONCE = 4 << 20
+
+
+class Listed(Schedule):
+    """Batches whose rows are given."""
+
+    padded = False
+
+    def __init__(self, rows: Array, counts: Array, keys: Callable[[slice], Array]) -> None:
+        self.rows, self.counts, self._keys = rows, counts, keys
+        self.bounds = offsets_of(counts)
+        self.identity, self.steps, self.batch_shape = object(), len(counts), (int(counts.max()),)
+        self.next: Listed | None = None
+
+    def span(self, first: int, stop: int) -> Span:
+        part = slice(self.bounds[first], self.bounds[stop])
+        return Span(self.rows[part], self._keys(part), self.counts[first:stop])
+
+    def following(self) -> "Listed | None":
+        return self.next
+
+    def parts(self) -> list[slice]:
+        return list(itertools.starmap(slice, itertools.pairwise(self.bounds.tolist())))
+
+
+class Source(ABC):
+    random = False
+    kind: Hashable
+    """Equal for sources whose samples can share a batch."""
+
+    @abstractmethod
+    def batches(self, schedule: Listed) -> Iterator[Any]:
+        """A sequence of tensors for each batch. Labels of images are not among them."""
+
+    @abstractmethod
+    def explain(self) -> str: ...
+
+
+class Tensors(Source):
+    """A TensorDataset."""
+
+    def __init__(self, dataset: Any, rows: Array, pin_memory: bool) -> None:
+        self._dataset, self._pin_memory = dataset, pin_memory
+        self._tensors = tensors = tuple(attribute(dataset, "tensors"))
+        for tensor in tensors:
+            if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_quantized:
+                raise Untranslatable(f"{type(dataset).__name__} holds other things than dense tensors")
+            _check_length(dataset, tensor)
+        arrays = {f"tensor{i}": array for i, array in enumerate(map(as_array, tensors)) if array is not None}
+        self._arrays = arrays if len(arrays) == len(tensors) else None
+        self.kind = tuple((tensor.dtype, tensor.shape[1:]) for tensor in tensors) if self._arrays else self
+
+    def batches(self, schedule: Listed) -> Iterator[Any]:
+        rows, arrays = schedule.rows, self._arrays
+        if arrays is None:
+            return self._selected(schedule)
+        if sum(array[0].nbytes for array in arrays.values()) * len(rows) > _BYTES_GATHERED_AT_ONCE:
+            engine = engines.for_arrays(self._dataset, arrays, [], "float32", self._pin_memory)
+            return engine.batches(schedule, 0, schedule.steps)
+        parts = schedule.parts()
+        return zip(
+            *(tensors_of(np.ascontiguousarray(array[rows]), parts) for array in arrays.values()), strict=True
+        )
+
+    def explain(self) -> str:
+        return f"{len(self._tensors)} tensor(s), gathered a batch or more at a time"
+
+    def _selected(self, schedule: Listed) -> Iterator[Any]:
+        """For tensors on a device, with gradients, or of a dtype that NumPy lacks."""
+        rows = [torch.from_numpy(schedule.rows).to(tensor.device) for tensor in self._tensors]
+        for part in schedule.parts():
+            yield [tensor.index_select(0, own[part]) for tensor, own in zip(self._tensors, rows, strict=True)]
+
+
+class Images(Source):
+    """One of torchvision's sets of (image, label)."""
+
+    _engine: Engine
+
+    def __init__(self, dataset: Any) -> None:
+        transform, translation = attribute(dataset, "transform"), Translation(strict=True)
+        self._steps: Steps = [] if transform is None else translation.of(transform)
+        if translation.form is Form.PILLOW:
+            raise Untranslatable("the transform gives Pillow images rather than tensors")
+        self.kind = self._dtype = "uint8" if translation.form is Form.BYTES else "float32"
+        self.random = any(step.random for step in with_parts(self._steps))  # type: ignore[arg-type]
+        self._target_transform = attribute(dataset, "target_transform")
+
+    def batches(self, schedule: Listed) -> Iterator[Any]:
+        return self._engine.batches(schedule, 0, schedule.steps)
+
+    def explain(self) -> str:
+        return self._engine.explain()
+
+    def labels(self, rows: Array) -> tuple[Any, ...]:
+        """Just as `__getitem__` gives them."""
+        targets = self._targets(rows)
+        return tuple(targets if self._target_transform is None else map(self._target_transform, targets))
+
+    def label_array(self, rows: Array) -> Array | None:
+        """The labels as int64, if that is what PyTorch would collate them to."""
+        if self._target_transform is not None:
+            return None
+        targets = self._targets(rows)
+        return whole_numbers(targets) if set(map(type, targets)) <= {int, np.int64} else None
+
+    @abstractmethod
+    def _targets(self, rows: Array) -> Any: ...
+
+
+class Cifar(Images):
+    def __init__(self, dataset: Any, rows: Array, pin_memory: bool) -> None:
+        super().__init__(dataset)
+        data, self._stored = attribute(dataset, "data"), attribute(dataset, "targets")
+        pixels = as_array(data)
+        if pixels is None or pixels.dtype != np.uint8 or not self._suits(data):
+            raise Untranslatable(f"{type(dataset).__name__}.data no longer holds 8-bit images")
+        _check_length(dataset, pixels)
+        if len(self._stored) < len(pixels):
+            raise Untranslatable(f"{type(dataset).__name__}.targets is shorter than its data")
+        self._engine = engines.for_arrays(dataset, {"image": pixels}, self._steps, self._dtype, pin_memory)
+
+    def label_array(self, rows: Array) -> Array | None:
+        if self._target_transform is None and str(getattr(self._stored, "dtype", "")) in (
+            "int64",
+            "torch.int64",
+        ):
+            return whole_numbers(self._stored, rows)
+        return super().label_array(rows)
+
+    def _suits(self, data: Any) -> bool:
+        return isinstance(data, np.ndarray) and (data.ndim == 3 or data.shape[3:] == (3,))
+
+    def _targets(self, rows: Array) -> Any:
+        return picked(self._stored, rows)
+
+
+class Mnist(Cifar):
+    def _suits(self, data: Any) -> bool:
+        return isinstance(data, torch.Tensor) and data.ndim == 3
+
+    def _targets(self, rows: Array) -> Any:
+        numbers = whole_numbers(self._stored, rows)
+        return list(map(int, picked(self._stored, rows))) if numbers is None else numbers.tolist()
+
+
+class Qmnist(Mnist):
+    """Its targets have eight columns. Unless `compat` is off, the label is the first."""
+
+    def __init__(self, dataset: Any, rows: Array, pin_memory: bool) -> None:
+        super().__init__(dataset, rows, pin_memory)
+        self._first_only = attribute(dataset, "compat")
+        if as_array(self._stored) is None or self._stored.ndim != 2:
+            raise Untranslatable(f"{type(dataset).__name__}.targets is no longer a table")
+        if self._first_only:
+            self._stored = self._stored[:, 0]
+
+    def _targets(self, rows: Array) -> Any:
+        return super()._targets(rows) if self._first_only else picked(self._stored, rows)
+
+
+class Folder(Images):
+    def __init__(self, dataset: Any, rows: Array, pin_memory: bool) -> None:
+        super().__init__(dataset)
+        loader, self._samples = origin(attribute(dataset, "loader")), attribute(dataset, "samples")
+        by_default = (
+            loader == _VISION + "folder.default_loader"
+            and sys.modules["torchvision"].get_image_backend() == "PIL"
+            and origin(dataset.loader.__globals__["pil_loader"]) == _VISION + "folder.pil_loader"
+        )
+        if not by_default and loader != _VISION + "folder.pil_loader":
+            raise Untranslatable(f"{type(dataset).__name__} has a loader of its own")
+        _check_length(dataset, self._samples)
+        self._engine = engines.for_files(dataset, self._samples, rows, self._steps, self._dtype, pin_memory)
+
+    def _targets(self, rows: Array) -> Any:
+        return list(map(operator.itemgetter(1), picked(self._samples, rows)))
+
+
+SOURCES: dict[str, Callable[[Any, Array, bool], Source]] = {
+    "torch.utils.data.dataset.TensorDataset.__getitem__": Tensors,
+    _VISION + "cifar.CIFAR10.__getitem__": Cifar,
+    _VISION + "mnist.MNIST.__getitem__": Mnist,
+    _VISION + "mnist.QMNIST.__getitem__": Qmnist,
+    _VISION + "folder.DatasetFolder.__getitem__": Folder,
+}
+"""By the origin of `__getitem__`. Each takes the data set, the rows that may be asked for, and `pin_memory`."""
+
+
+def tensors_of(values: Array, parts: list[slice]) -> Iterator[Any]:
+    return map(torch.from_numpy, map(values.__getitem__, parts))
+
+
+def _check_length(dataset: Any, contents: Any) -> None:
+    if len(dataset) != len(contents):
+        raise Untranslatable(
+            f"{type(dataset).__name__} has {len(contents):,} rows, but a length of {len(dataset):,}"
+        )
