@@ -1,12 +1,11 @@
 """Bytes must equal torchvision's on Pillow images; floats must be close to its tensors'."""
 
 import numpy as np
-import PIL
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.images import levels, loaded, noise, through_pillow
+from support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 from torchvision import transforms as V
 from torchvision.transforms import functional as F
 
@@ -19,9 +18,6 @@ FILTERS = ["nearest", "bilinear", "bicubic"]
 sides = st.one_of(st.integers(1, 20), st.integers(14, 110))
 sizes = st.tuples(sides, sides)
 factors = st.floats(0, 2, width=32)
-needs_pillow_13 = pytest.mark.skipif(
-    int(PIL.__version__.split(".")[0]) < 13, reason="older Pillows order the passes of a resize otherwise"
-)
 
 
 def same(name, *arguments, **options):

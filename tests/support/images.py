@@ -1,8 +1,14 @@
 """Running chains through Feedline and through torchvision."""
 
 import numpy as np
+import PIL
+import pytest
 
 import feedline as fl
+
+needs_pillow_13 = pytest.mark.skipif(
+    int(PIL.__version__.split(".")[0]) < 13, reason="older Pillows round resizes and blends otherwise"
+)
 
 
 def noise(*shape, seed=0):

@@ -20,7 +20,7 @@ _IDENTITY = np.array([1, 0, 0, 0, 1, 0, 0, 0])
 def turning(degrees: Array) -> Linear:
     """Anticlockwise. The rounding makes quarter turns exact."""
     radians = np.radians(degrees % 360)
-    cosine, sine = np.cos(radians).round(15), np.sin(radians).round(15)
+    cosine, sine = _to_15_places(np.stack([np.cos(radians), np.sin(radians)]))
     return cosine, -sine, sine, cosine
 
 
@@ -81,3 +81,10 @@ def from_corners(xs: Array, ys: Array, heights: Array, widths: Array) -> Matrix:
         # torchvision keeps the coefficients in single precision.
         matrix = (np.hstack([across, down, horizon[:, :2]]) / horizon[:, 2:]).astype(np.float32)
     return tuple(np.where(np.isfinite(matrix).all(axis=1, keepdims=True), matrix, _IDENTITY).T)
+
+
+def _to_15_places(values: Array) -> Array:
+    """As Python's `round` does it for Pillow. Scaling in two parts avoids the error of `np.round`."""
+    coarse = np.rint(values * 2**17) / 2**17
+    whole = np.floor(coarse * 1e15)
+    return (whole + np.rint(coarse * 1e15 - whole + (values - coarse) * 1e15)) / 1e15

@@ -60,8 +60,9 @@ def colour_channels(image: Image) -> int:
 
 @helper
 def blend(data: Span, i: int, base: np.float32, factor: np.float32) -> None:
-    """Move an element towards or away from `base`, and clamp it. Storing a byte truncates, as Pillow does."""
+    """Move an element towards or away from `base`, and clamp it. Halves of a level round up, as in Pillow."""
     value = base + factor * (np.float32(data[i]) - base)
+    value += np.float32(0.5) if holds_bytes(data) else _ZERO
     top = np.float32(255) if holds_bytes(data) else _ONE
     value = _ZERO if value < _ZERO else value
     data[i] = top if value > top else value

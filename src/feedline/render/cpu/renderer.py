@@ -1,5 +1,6 @@
 """Running a plan on the CPU: one kernel call a pass, over as many samples as stay in cache."""
 
+import functools
 import threading
 from collections.abc import Callable
 
@@ -8,14 +9,28 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.images import pixels as fields
 from feedline.images.pixels import Pixels
-from feedline.render.cpu import colour
+from feedline.render.cpu import blur, colour, noise, tone, warp
 from feedline.render.cpu.stage import DONE, PIXELS_MISSING, render_stage
 from feedline.render.targets import Target
 from feedline.transforms.folding import OpenStage
-from feedline.transforms.plans import Plan, Stage, Step
+from feedline.transforms.plans import FILTERS, Plan, Stage, Step
 
 # Each takes (table, channels, active, parameters, like), and works in place on compact planar images.
-STEPS: dict[str, Callable[..., None]] = {"grey": colour.grey, "jitter": colour.jitter}
+STEPS: dict[str, Callable[..., None]] = {
+    "autocontrast": tone.autocontrast,
+    "blur": blur.blur,
+    "equalize": tone.equalize,
+    "erase": noise.erase,
+    "erase with noise": noise.erase_with_noise,
+    "grey": colour.grey,
+    "jitter": colour.jitter,
+    "noise": noise.add_noise,
+    "posterize": tone.posterize,
+    "sharpness": tone.sharpness,
+    "solarize": tone.solarize,
+    **{f"{name} affine": functools.partial(warp.warp, name, False) for name in FILTERS},
+    **{f"{name} perspective": functools.partial(warp.warp, name, True) for name in FILTERS},
+}
 
 _BYTES_BETWEEN_PASSES = 4 << 20
 # Empty arrays that tell a kernel its dtypes. See `arithmetic.converted` for the 16-bit ones.
@@ -84,9 +99,10 @@ def _run_passes(plan: Plan, pixels: Pixels, target: Target) -> None:
     last, turn = plan.last, 0
     for item in plan.passes:
         if isinstance(item, Step):
-            STEPS[item.kind](
-                pixels.table, pixels.channels, item.active, item.parameters, _LIKE_DTYPE[pixels.dtype]
-            )
+            if item.active.any():
+                STEPS[item.kind](
+                    pixels.table, pixels.channels, item.active, item.parameters, _LIKE_DTYPE[pixels.dtype]
+                )
         elif item is plan.passes[-1]:
             _run_stage(item, pixels, target)
         else:

@@ -59,6 +59,19 @@ def store(_: Any, span: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def copy_lanes(_: Any, source: Any, start: Any, target: Any, place: Any, count: Any) -> Any:
+    """Copy `count` elements, a literal, as one vector."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = read_lanes(context, builder, arguments[0], arguments[1], count.literal_value)
+        write_lanes(context, builder, arguments[2], arguments[3], vector)
+
+    return types.none(source, types.intp, target, types.intp, count), generate
+
+
+@intrinsic
 def store_pixels(_: Any, span: Any, index: Any, channels: Any, past_cache: Any) -> Any:
     """Store a tuple of vectors interleaved. With `past_cache`, the place must be aligned to one vector."""
 

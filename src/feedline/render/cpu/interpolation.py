@@ -1,0 +1,96 @@
+"""Sampling a warp's source at given places. `result` is one row, with the channels that a word holds."""
+
+import numpy as np
+
+from feedline.jit import helper, routine
+from feedline.render.cpu.canvas import Image
+from feedline.render.cpu.spans import Span, holds_bytes
+from feedline.render.cpu.vectors import copy_lanes
+
+
+@routine
+def sample_nearest(words: Span, places: Span, taps: Span, result: Image) -> None:
+    for i in range(result.width):
+        taps[i] = words[places[i]]
+    for channel in range(result.channels):
+        start = result.origin + channel * result.plane
+        for i in range(result.width):
+            _store(result.data, start + i, _level(taps[i], channel, result.data))
+
+
+@routine
+def sample_bilinear(
+    words: Span, pitch: int, places: Span, across: Span, down: Span, taps: Span, result: Image
+) -> None:
+    count, data = result.width, result.data
+    for i in range(count):
+        place = places[i]
+        copy_lanes(words, place, taps, 2 * i, 2)
+        copy_lanes(words, place + pitch, taps, 2 * (count + i), 2)
+    for channel in range(result.channels):
+        start = result.origin + channel * result.plane
+        for i in range(count):
+            upper = _linear_row(taps, 2 * i, channel, across[i], data)
+            lower = _linear_row(taps, 2 * (count + i), channel, across[i], data)
+            _store(data, start + i, upper + (lower - upper) * down[i])
+
+
+@routine
+def sample_bicubic(
+    words: Span, pitch: int, places: Span, across: Span, down: Span, taps: Span, result: Image
+) -> None:
+    count, data = result.width, result.data
+    for i in range(count):
+        corner = places[i] - pitch - 1
+        for row in range(4):
+            copy_lanes(words, corner + row * pitch, taps, 4 * (row * count + i), 4)
+    for channel in range(result.channels):
+        start = result.origin + channel * result.plane
+        for i in range(count):
+            value = _cubic(
+                _cubic_row(taps, 4 * i, channel, across[i], data),
+                _cubic_row(taps, 4 * (count + i), channel, across[i], data),
+                _cubic_row(taps, 4 * (2 * count + i), channel, across[i], data),
+                _cubic_row(taps, 4 * (3 * count + i), channel, across[i], data),
+                down[i],
+            )
+            if holds_bytes(data):
+                data[start + i] = min(max(np.int32(value), np.int32(0)), np.int32(255))
+            else:
+                data[start + i] = value
+
+
+@helper
+def _level(word: np.uint32, channel: int, like: Span) -> np.float32:
+    if holds_bytes(like):
+        return np.float32(np.int32(word >> np.uint32(8 * channel & 24) & np.uint32(255)))
+    return np.uint32(word).view(np.float32)
+
+
+@helper
+def _store(data: Span, i: int, value: float) -> None:
+    if holds_bytes(data):
+        data[i] = np.int32(value)
+    else:
+        data[i] = value
+
+
+@helper
+def _linear_row(taps: Span, first: int, channel: int, fraction: float, like: Span) -> float:
+    left, right = _level(taps[first], channel, like), _level(taps[first + 1], channel, like)
+    return left + (right - left) * fraction
+
+
+@helper
+def _cubic_row(taps: Span, first: int, channel: int, fraction: float, like: Span) -> float:
+    before, left = _level(taps[first], channel, like), _level(taps[first + 1], channel, like)
+    right, after = _level(taps[first + 2], channel, like), _level(taps[first + 3], channel, like)
+    return _cubic(before, left, right, after, fraction)
+
+
+@helper
+def _cubic(before: float, left: float, right: float, after: float, fraction: float) -> float:
+    """Keys's cubic with a = -1, which Pillow warps with. Its resizing has a = -0.5."""
+    rise = left - before
+    cube, square = rise - right + after, right - (rise + rise) - after
+    return left + fraction * (right - before + fraction * (square + fraction * cube))

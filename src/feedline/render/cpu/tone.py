@@ -1,0 +1,181 @@
+"""Steps of tone, in place on planar images. Bytes follow Pillow exactly; floats follow torchvision's tensors."""
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.images.pixels import ADDRESS
+from feedline.jit import helper, kernel, routine
+from feedline.render.cpu.colour import blend, colour_channels, image_at
+from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
+from feedline.render.cpu.working import carve, working_memory
+
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+# Neighbouring pixels are often equal, and would wait for each other to raise the same count.
+_HISTOGRAMS = 4
+
+
+@kernel
+def solarize(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    for sample in range(len(table)):
+        if not active[sample] or table[sample, ADDRESS] == 0:
+            continue
+        data, length = _colours(table, sample, channels, like)
+        threshold = np.float32(parameters[sample, 0])
+        if not holds_bytes(like):
+            for i in range(length):
+                data[i] = _ONE - data[i] if data[i] >= threshold else data[i]
+        elif threshold <= 255:
+            lowest = np.uint8(np.ceil(max(threshold, _ZERO)))
+            for i in range(length):
+                level = np.uint8(data[i])
+                data[i] = level ^ (255 if level >= lowest else 0)
+
+
+@kernel
+def posterize(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    for sample in range(len(table)):
+        if not active[sample] or table[sample, ADDRESS] == 0:
+            continue
+        data, length = _colours(table, sample, channels, like)
+        bits = int(parameters[sample, 0])
+        kept, steps = np.uint8(0xFF00 >> bits), np.float32(1 << bits)
+        for i in range(length):
+            if holds_bytes(like):
+                data[i] = np.uint8(data[i]) & kept
+            else:
+                data[i] = _clamped(np.floor(np.float32(data[i]) * steps), steps - _ONE) * (_ONE / steps)
+
+
+@kernel
+def autocontrast(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    for sample in range(len(table)):
+        if active[sample] and table[sample, ADDRESS] != 0:
+            image = image_at(table, sample, channels, like)
+            for channel in range(colour_channels(image)):
+                _stretch(_plane(image.data, channel, image.plane), image.plane)
+
+
+def equalize(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    _equalize(table, channels, active, like, np.empty(256 * _HISTOGRAMS, np.uint32))
+
+
+def sharpness(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    _sharpen(table, channels, active, parameters, like, working_memory(table, active, 1))
+
+
+@kernel
+def _equalize(table: Array, channels: int, active: Array, like: Array, memory: Array) -> None:
+    counts = carve(memory, 0, len(memory), memory)
+    for sample in range(len(table)):
+        if active[sample] and table[sample, ADDRESS] != 0:
+            image = image_at(table, sample, channels, like)
+            for channel in range(colour_channels(image)):
+                _flatten_histogram(_plane(image.data, channel, image.plane), image.plane, counts)
+
+
+@kernel
+def _sharpen(
+    table: Array, channels: int, active: Array, parameters: Array, like: Array, memory: Array
+) -> None:
+    """Blend with a 3x3 smoothing. The outermost pixels stay as they are."""
+    copy = carve(memory, 0, len(memory), like)
+    for sample in range(len(table)):
+        image = image_at(table, sample, channels, like)
+        if not active[sample] or table[sample, ADDRESS] == 0 or min(image.height, image.width) < 3:
+            continue
+        width, factor = image.width, np.float32(parameters[sample, 0])
+        for channel in range(colour_channels(image)):
+            data = _plane(image.data, channel, image.plane)
+            for i in range(image.plane):
+                copy[i] = data[i]
+            # One run over all inner rows vectorises best. It spoils their ends, which are then put back.
+            for i in range(width + 1, image.plane - width - 1):
+                blend(data, i, _smoothed(copy, i, width), factor)
+            for i in range(width, image.plane, width):
+                data[i - 1], data[i] = copy[i - 1], copy[i]
+
+
+@helper
+def _colours(table: Array, sample: int, channels: int, like: Array) -> tuple[Span, int]:
+    image = image_at(table, sample, channels, like)
+    return image.data, colour_channels(image) * image.plane
+
+
+@helper
+def _plane(data: Span, channel: int, length: int) -> Span:
+    return span_at(address_of(data, channel * length), length, data)
+
+
+@helper
+def _clamped(value: np.float32, top: np.float32) -> np.float32:
+    """Not a number becomes 0."""
+    value = value if value > _ZERO else _ZERO
+    return value if value < top else top
+
+
+@helper
+def _smoothed(data: Span, i: int, width: int) -> np.float32:
+    above, below = i - width, i + width
+    around = data[above - 1] + data[above] + data[above + 1] + data[i - 1] + data[i + 1]
+    around += data[below - 1] + data[below] + data[below + 1]
+    total = np.float32(np.int16(around)) if holds_bytes(data) else np.float32(around)
+    mean = (total + np.float32(5) * np.float32(data[i])) * np.float32(1 / 13)
+    return np.floor(mean + _HALF) if holds_bytes(data) else mean
+
+
+@routine
+def _stretch(data: Span, length: int) -> None:
+    low = high = data[0]
+    for i in range(length):
+        low, high = min(low, data[i]), max(high, data[i])
+    darkest, spread = np.float32(low), np.float32(high) - np.float32(low)
+    if not holds_bytes(data):
+        darkest, spread = (darkest, spread) if spread > 0 else (_ZERO, _ONE)
+        for i in range(length):
+            data[i] = _clamped((np.float32(data[i]) - darkest) / spread, _ONE)
+    elif 0 < spread < 255:
+        # The half makes truncating the product equal to dividing whole numbers.
+        gain, half = np.float32(255) / spread, _HALF / spread
+        for i in range(length):
+            data[i] = np.int32((np.float32(data[i]) - darkest) * gain + half)
+
+
+@helper
+def _level(data: Span, i: int) -> int:
+    if holds_bytes(data):
+        return int(np.int64(data[i]))
+    return int(_clamped(np.float32(data[i]), _ONE) * np.float32(255.999))
+
+
+@routine
+def _flatten_histogram(data: Span, length: int, counts: Span) -> None:
+    for level in range(256 * _HISTOGRAMS):
+        counts[level] = 0
+    whole = length - length % _HISTOGRAMS
+    for i in range(0, whole, _HISTOGRAMS):
+        for turn in range(_HISTOGRAMS):
+            counts[256 * turn + _level(data, i + turn)] += 1
+    for i in range(whole, length):
+        counts[_level(data, i)] += 1
+    for turn in range(1, _HISTOGRAMS):
+        for level in range(256):
+            counts[level] += counts[256 * turn + level]
+
+    lightest = 255
+    while counts[lightest] == 0:
+        lightest -= 1
+    step = (length - int(np.int64(counts[lightest]))) // 255
+    lookup = span_at(address_of(counts, 256), 256, data)
+    below, inverse = step // 2, 1 / max(step, 1)
+    for level in range(256):
+        mapped = min(int((below + 0.5) * inverse), 255) if step else level
+        if holds_bytes(data):
+            lookup[level] = mapped
+        else:
+            lookup[level] = np.float32(mapped) / np.float32(255)
+        below += int(np.int64(counts[level]))
+    for i in range(0, whole, _HISTOGRAMS):
+        for turn in range(_HISTOGRAMS):
+            data[i + turn] = lookup[_level(data, i + turn)]
+    for i in range(whole, length):
+        data[i] = lookup[_level(data, i)]
