@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := -c "import site; print(site.getsitepackages()[0])"
 
-.PHONY: demo test test-frameworks lint soak bench peers clean
+.PHONY: demo test test-frameworks lint soak bench bench-gpu peers clean
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline demo $(if $(DATA),"$(DATA)")
@@ -24,6 +24,11 @@ soak: $(VENV)/.test
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ROWS)
+
+bench-gpu: $(VENV)/.test
+	benchmarks/install_peers.sh gpu
+	$(BIN)/pytest -m cuda tests/cuda
+	$(BIN)/python -m benchmarks gpu $(ROWS)
 
 peers:
 	benchmarks/install_peers.sh

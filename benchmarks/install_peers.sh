@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install peer loaders, in environments of their own because their pins conflict. All of them take 10 GB.
-# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower | augment ...]
+# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower | augment | gpu ...]
 set -eu
 folder=${FEEDLINE_PEERS:-$(dirname "$0")/../.peers}
 [ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats flower augment
@@ -10,6 +10,7 @@ for name; do
         # The second line is what FFCV imports; it is installed below without its own stale pins.
         torch) packages="torch torchvision h5py nvidia-dali-cuda130
             numba opencv-python-headless psutil tqdm assertpy fastargs terminaltables pytorch_pfn_extras" ;;
+        gpu) packages="torch torchvision nvidia-nvimgcodec-cu13[all]" ;;
         tfdata) packages="tensorflow-cpu" ;;
         mindspore) packages="mindspore" ;;
         paddle) packages="paddlepaddle setuptools" ;;

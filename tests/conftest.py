@@ -1,5 +1,6 @@
 import importlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,15 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--require-imports"):
         pytest.importorskip = lambda name, *_, **__: importlib.import_module(name)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Triton decides on import whether to interpret kernels, and any test module may be the first to import it."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not shutil.which("nvidia-smi"):
+            patch.setenv("TRITON_INTERPRET", "1")
+        return (yield)
 
 
 @pytest.fixture(scope="session")
