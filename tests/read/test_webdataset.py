@@ -184,3 +184,20 @@ def test_blocks_cut_shards_into_runs(tmp_path, monkeypatch):
     monkeypatch.setitem(fl.read.webdataset.__wrapped__.__globals__, "_BLOCK_BYTES", 10 * 3584)
     blocks = fl.read.webdataset(write_shards(tmp_path)).source("image").column.blocks
     assert blocks.tolist() == list(range(0, 121, 10))
+
+
+def test_a_large_set_is_scanned_in_parts_that_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline.read.tar_index._BYTES_WORTH_SHARING", 0)
+    scanned, members = [], tar.members
+    monkeypatch.setattr(tar, "members", lambda *given: scanned.append(given[-1]) or members(*given))
+    write_shards(tmp_path)
+    write_tar(tmp_path / "shard-03.tar", [])
+    assert_holds(fl.read.webdataset(tmp_path), range(120))
+    added = write_tar(tmp_path / "shard-04.tgz", [*samples(range(120, 130)), ("00129.txt", b"x")], "w:gz")
+    dataset = fl.read.webdataset(tmp_path)
+    assert_holds(dataset, range(130))
+    assert dataset.column("txt").tolist() == [None] * 129 + ["x"]
+    assert dataset.column("key").tolist() == [f"{number:05}" for number in range(130)]
+    assert len(scanned) == 5 and scanned[-1] == str(added)
+    monkeypatch.setenv("FEEDLINE_CACHE", str(added / "unwritable"))
+    assert_holds(fl.read.webdataset(tmp_path), range(130))

@@ -231,3 +231,16 @@ def test_an_outage_is_not_skipped_as_bad_rows(web):
     web.server.fault = lambda request: 503
     with pytest.raises(ConnectionError, match="shard-00"):
         list(fl.Loader(dataset, 16, on_error="skip"))
+
+
+@either_format
+def test_an_excerpt_for_another_machine_touches_only_its_own_shards(store, shards, tmp_path, monkeypatch):
+    rows = np.array([45, 119, 41, 80])
+    pickled = pickle.dumps(shards(store)().source("image").column.blobs.excerpt(rows))
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "elsewhere"))
+    store.server.requests.clear()
+    excerpt = pickle.loads(pickled)
+    files = excerpt.read(np.arange(4))
+    assert [files[place].tobytes() for place in range(4)] == [png(row) for row in rows]
+    assert excerpt.keys(np.arange(4)).tolist() == rows.tolist() and "shard-02" in excerpt.describe(1)
+    assert not [request for request in store.server.requests if "shard-00" in request.path]

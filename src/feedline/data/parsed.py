@@ -117,10 +117,7 @@ def parsed(
     `repr`; add a number to it when the parser's output changes. Of several processes, one parses and the rest
     wait. Where the cache cannot be written, `parse` runs again into temporary files, and then into memory.
     """
-    identities = [file_identity(source) for source in sources]
-    # Named by the paths alone, so that the entry of an edited file replaces the stale one.
-    folder = cache_path(kind, _VERSION, [identity[0] for identity in identities], options)
-    key = cache_path(kind, identities).name
+    folder, key = _entry(kind, sources, options)
     if found := _load(folder, key):
         return found
     with contextlib.suppress(_CannotWriteError), _locked(folder):
@@ -134,6 +131,18 @@ def parsed(
             f"there is nowhere to unpack {sources[0]} ({error.__cause__}): "
             "set FEEDLINE_CACHE to a writable folder with room"
         ) from None
+
+
+def already_parsed(kind: str, sources: Sequence[PathLike], *options: object) -> Parsed | None:
+    """What `parsed` would return, if the cache has it."""
+    return _load(*_entry(kind, sources, options))
+
+
+def _entry(kind: str, sources: Sequence[PathLike], options: object) -> tuple[Path, str]:
+    identities = [file_identity(source) for source in sources]
+    # Named by the paths alone, so that the entry of an edited file replaces the stale one.
+    folder = cache_path(kind, _VERSION, [identity[0] for identity in identities], options)
+    return folder, cache_path(kind, identities).name
 
 
 class _CannotWriteError(Exception):

@@ -31,6 +31,11 @@ class LazyColumn(Column):
     def _column(self) -> Column:
         return unpack(self._table, self._name)
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether asking for the shape or dtype would unpack the column."""
+        return "_column" not in vars(self)
+
     def __len__(self) -> int:
         return len(self._table)
 

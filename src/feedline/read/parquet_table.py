@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,12 @@ class Cells(ShardBlobs):
 
     def describe(self, row: int) -> str:
         return self._table.describe(row, self.field)
+
+    def opener(self, rows: Array) -> tuple[Callable[[], "Cells"], Array]:
+        numbers, places = np.unique(self.file_numbers(rows), return_inverse=True)
+        shifts = offsets_of(np.diff(self.first_rows)[numbers])[:-1] - self.first_rows[numbers]
+        files = [self.files[number] for number in numbers]
+        return functools.partial(_open_cells, files, self.field, self._part), rows + shifts[places]
 
     def absent(self, rows: Array) -> Array:
         return self._locate(rows)[0][:, LENGTH] < 0
@@ -199,6 +205,10 @@ class Cells(ShardBlobs):
         start = min(max(start, 0), file.size)
         stop = min(start + chunk.total_compressed_size, file.size)
         return file, start, stop, footer.schema.column(leaf).max_definition_level, chunk.compression
+
+
+def _open_cells(files: list[RandomFile], name: str, part: str | None) -> Cells:
+    return Cells(Table(files), name, part)
 
 
 def _types(schema: Any) -> dict[str, Any]:

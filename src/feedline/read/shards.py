@@ -1,8 +1,10 @@
 """What the readers of sharded formats share: rows that are byte ranges of a few large files."""
 
+import functools
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.data.blobs import Blobs
 from feedline.data.column import Column
-from feedline.data.parsed import Parsed, Writer, parsed
+from feedline.data.parsed import Parsed, Writer, already_parsed, parsed
 from feedline.errors import DataError
 from feedline.images.packed import Packed
 from feedline.read.sniff import split_of
 from feedline.remote.files import LocalFile, RandomFile
 from feedline.remote.find import Paths, find_files
+from feedline.storage import cache_path
 
 
 class ShardBlobs(Blobs):
@@ -28,7 +31,18 @@ class ShardBlobs(Blobs):
         return int(self.first_rows[-1])
 
     def identity(self) -> object:
-        return [file.place for file in self.files], self.field
+        return self._identity
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        return cache_path("", [file.place for file in self.files], self.field).name
+
+    def excerpt(self, rows: Array) -> Blobs:
+        return _Excerpt(*self.opener(rows), rows, self._identity)
+
+    @abstractmethod
+    def opener(self, rows: Array) -> tuple[Callable[[], Blobs], Array]:
+        """A picklable call that opens just the files that hold `rows`, and the rows' numbers in its result."""
 
     @abstractmethod
     def absent(self, rows: Array) -> Array:
@@ -51,6 +65,32 @@ class ShardBlobs(Blobs):
     def expect_ranges(self, rows: Array, ranges: Array) -> None:
         for number, places in grouped(self.file_numbers(rows)):
             self.files[number].expect(ranges[places].tolist())
+
+
+class _Excerpt(Blobs):
+    """Some rows, for a worker on another machine, which must not have to open every shard to read them."""
+
+    def __init__(self, opener: Callable[[], Blobs], rows: Array, keys: Array, identity: str) -> None:
+        self._opener, self._rows, self._keys, self._identity = opener, rows, keys, identity
+
+    @functools.cached_property
+    def _blobs(self) -> Blobs:
+        return self._opener()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def read(self, rows: Array) -> Packed:
+        return self._blobs.read(self._rows[rows])
+
+    def describe(self, row: int) -> str:
+        return self._blobs.describe(int(self._rows[row]))
+
+    def identity(self) -> object:
+        return self._identity
+
+    def keys(self, rows: Array) -> Array:
+        return self._keys[rows]
 
 
 class CellColumn(Column):
@@ -118,14 +158,18 @@ def parsed_shards(
     kind: str, files: Sequence[RandomFile], parse: Callable[[Writer], None], *options: object
 ) -> Parsed:
     """`parsed`, for files that may be remote."""
+    paths, names = _sources(files)
+    return parsed(kind, paths, parse, names, *options)
+
+
+def already_parsed_shards(kind: str, files: Sequence[RandomFile], *options: object) -> Parsed | None:
+    paths, names = _sources(files)
+    return already_parsed(kind, paths, names, *options)
+
+
+def _sources(files: Sequence[RandomFile]) -> tuple[list[Path], list[object]]:
     paths = [file.path for file in files if isinstance(file, LocalFile)]
-    return parsed(
-        kind,
-        paths,
-        parse,
-        [file.place if isinstance(file, LocalFile) else file.key for file in files],
-        *options,
-    )
+    return paths, [file.place if isinstance(file, LocalFile) else file.key for file in files]
 
 
 def grouped(numbers: Array) -> Iterator[tuple[int, list[int]]]:

@@ -3,9 +3,10 @@
 import functools
 import gzip
 import io
+import itertools
 import json
-from collections.abc import Mapping, Sequence
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,23 +16,21 @@ from feedline.data.dataset import Dataset
 from feedline.data.dense import DenseColumn
 from feedline.data.encoded import EncodedImages
 from feedline.data.origin import by_reference
-from feedline.data.parsed import Parsed, Writer
+from feedline.data.parsed import Parsed
+from feedline.data.ragged import StringColumn, offsets_of
 from feedline.errors import DataError, suggestion
 from feedline.images.packed import Packed
 from feedline.read import tar
 from feedline.read.common import dataset_of
-from feedline.read.shards import CellColumn, ShardBlobs, parsed_shards, shard_files, source_name
+from feedline.read.shards import CellColumn, ShardBlobs, shard_files, source_name
+from feedline.read.tar_index import index_of_shards
 from feedline.remote.files import CHUNK_BYTES, RandomFile, RemoteFile
-from feedline.remote.find import Paths, in_order, is_hidden
+from feedline.remote.find import Paths
 
-_VERSION = 1
 _SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _IMAGES = ("jpg", "jpeg", "png", "webp", "avif", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "jp2")
 _BLOCK_BYTES = 2 * CHUNK_BYTES
-_MOST_FIELDS = 100
-_LONGEST_LABEL = 64
 _LARGEST_INFLATED_MEMBER = 1 << 30
-_CHUNKS_AT_ONCE = 16
 
 
 @by_reference("path", in_place=["path"])
@@ -52,8 +51,7 @@ def webdataset(
     """
     files = shard_files(path, _SUFFIXES, split)
     label_field = (label or "cls").lower().lstrip(".")
-    scan = functools.partial(_write_index, files, label_field)
-    index = parsed_shards("tar", files, scan, _VERSION, label_field)
+    index = index_of_shards(files, label_field)
     codecs, fields, source = index.facts["codecs"], index.facts["fields"], source_name(files)
     files = [
         tar.InflatedFile(file, codec) if codec else file for file, codec in zip(files, codecs, strict=True)
@@ -65,10 +63,14 @@ def webdataset(
             raise DataError(f"{source} has no .{name} members, only {fields}.{suggestion(name, fields)}")
     pictures = [image.lower().lstrip(".")] if image else _picture_fields(index, source)
 
+    def members(*fields: str) -> _Members:
+        ranges = {field: np.asarray(index.arrays[f".{field}"]) for field in fields}
+        return _Members(files, np.asarray(index.arrays["first rows"]), index.strings("keys"), ranges)
+
     columns: dict[str, Column] = {"key": index.strings("keys")}
     for field in fields:
         if field not in (*pictures, label_field):
-            blobs = _Members(files, index, [field])
+            blobs = members(field)
             is_picture = field.rpartition(".")[2] in _IMAGES
             converter = functools.partial(_value, field)
             column = (
@@ -77,37 +79,42 @@ def webdataset(
             name = field.removesuffix(".gz")
             columns[name if name not in ("image", "label", "index", *columns) else f"{field}_member"] = column
     if pictures:
-        columns["image"] = EncodedImages(_Members(files, index, pictures), truncated, as_stored)
+        columns["image"] = EncodedImages(members(*pictures), truncated, as_stored)
     if label_field in fields:
-        columns["label"] = _labels(index, _Members(files, index, [label_field]))
+        columns["label"] = _labels(index, members(label_field))
     return dataset_of(source, columns)
 
 
 class _Members(ShardBlobs):
     """The members with one extension; or with any of several, of which each sample has one."""
 
-    def __init__(self, files: Sequence[RandomFile], index: Parsed, fields: list[str]) -> None:
-        super().__init__(files, index.arrays["first rows"], "/".join(fields))
-        self._keys = index.strings("keys")
-        self._ranges = functools.reduce(np.maximum, (np.asarray(index.arrays[f".{name}"]) for name in fields))
+    def __init__(
+        self, files: Sequence[RandomFile], first_rows: Array, keys: StringColumn, ranges: dict[str, Array]
+    ) -> None:
+        """The arrays are memory maps that a machine's processes share, so none is ever copied whole."""
+        super().__init__(files, first_rows, "/".join(ranges))
+        self._keys, self._ranges = keys, ranges
         self._is_remote = any(isinstance(file, RemoteFile) for file in files)
 
     @functools.cached_property
     def blocks(self) -> Array:  # type: ignore[override]
-        starts = self._ranges[:, 0]
-        present = np.flatnonzero(starts >= 0)
-        return np.union1d(self.first_rows, present[1:][np.diff(starts[present] // _BLOCK_BYTES) != 0])
+        cuts = [self.first_rows]
+        for first, stop in itertools.pairwise(self.first_rows.tolist()):
+            starts = self._ranges_of(slice(first, stop))[:, 0]
+            present = np.flatnonzero(starts >= 0)
+            cuts.append(first + present[1:][np.diff(starts[present] // _BLOCK_BYTES) != 0])
+        return np.unique(np.concatenate(cuts))
 
     def absent(self, rows: Array) -> Array:
-        return self._ranges[rows, 0] < 0
+        return self._ranges_of(rows)[:, 0] < 0
 
     def expect(self, rows: Array) -> None:
         if self._is_remote:
-            self.expect_ranges(rows, self._ranges[rows])
+            self.expect_ranges(rows, self._ranges_of(rows))
 
     def read(self, rows: Array) -> Packed:
         self.expect(rows)
-        packed = self.read_ranges(rows, self._ranges[rows])
+        packed = self.read_ranges(rows, self._ranges_of(rows))
         for place in np.flatnonzero(self.absent(rows)).tolist():
             packed.errors[place] = DataError(f"{self.describe(rows[place])} is missing")
         return packed
@@ -115,110 +122,34 @@ class _Members(ShardBlobs):
     def describe(self, row: int) -> str:
         return f"{self._keys.item(row)}.{self.field} in {self.files[self.file_numbers(row)].name}"
 
-
-class _Shard(NamedTuple):
-    codec: str | None
-    keys: list[str]
-    ranges: dict[str, dict[int, tuple[int, int]]]
-    """By extension, then by row."""
-    labels: dict[int, float]
-
-
-def _write_index(files: list[RandomFile], label_field: str, writer: Writer) -> None:
-    # Parsing holds the GIL, so threads help only while they wait for a server or inflate.
-    threads = min(len(files), 8 if isinstance(files[0], RemoteFile) else 2)
-    scan = functools.partial(_scan, label_field=label_field, ahead=_CHUNKS_AT_ONCE // threads)
-    fields: list[str] = []
-    codecs, first_rows = [], [0]
-    for file, shard in zip(files, in_order(scan, files, threads), strict=True):
-        for field in shard.ranges:
-            if field not in fields:
-                _check_room(fields, field, file.name)
-                fields.append(field)
-                writer.append(f".{field}", np.full((first_rows[-1], 2), -1, np.int64))
-        for field in fields:
-            writer.append(f".{field}", _by_row(shard.ranges.get(field, {}), (len(shard.keys), 2), -1))
-        writer.append("labels", _by_row(shard.labels, (len(shard.keys),), np.nan))
-        writer.append_strings("keys", shard.keys)
-        codecs.append(shard.codec)
-        first_rows.append(first_rows[-1] + len(shard.keys))
-    writer.append("first rows", np.array(first_rows, np.int64))
-    writer.facts.update(fields=fields, codecs=codecs)
-
-
-def _by_row(values: Mapping[int, Any], shape: tuple[int, ...], absent: float) -> Array:
-    array = np.full(shape, absent)
-    if values:
-        array[list(values)] = list(values.values())
-    return array
-
-
-def _scan(file: RandomFile, label_field: str, ahead: int) -> _Shard:
-    with file.open(ahead) as stream:
-        codec = tar.codec_of(stream.read(512))
-        if codec is None:
-            return _samples(stream, file, label_field, None)
-    inflated = tar.InflatedFile(file, codec)
-    with inflated.open() as stream:
-        return _samples(stream, inflated, label_field, codec)
-
-
-def _samples(stream: IO[bytes], file: RandomFile, label_field: str, codec: str | None) -> _Shard:
-    """Members join their key's sample even if they lie apart, as in a tar made without sorting."""
-    shard, row_of, previous = _Shard(codec, [], {}, {}), dict[str, int](), None
-    for name, start, stop in tar.members(stream, file.size, file.name):
-        folder, slash, base = name.rpartition("/")
-        stem, _, field = base.partition(".")
-        key, field, top = folder + slash + stem, field.lower(), name.partition("/")[0]
-        if not stem or not field or (slash and is_hidden(folder)) or top[:2] == top[-2:] == "__":
-            continue
-        if start < 0:
-            raise DataError(f"{name} in {file.name} is a link: make the shard with tar's --dereference")
-        if field not in shard.ranges:
-            _check_room(list(shard.ranges), field, file.name)
-        ranges = shard.ranges.setdefault(field, {})
-        if key not in row_of or row_of[key] in ranges:
-            if key == previous:
-                raise DataError(f"{file.name} holds {name} twice in one sample")
-            row_of[key] = len(shard.keys)
-            shard.keys.append(key)
-        ranges[row_of[key]], previous = (start, stop), key
-        if field == label_field:
-            stream.seek(start)
-            text = stream.read(min(stop - start, _LONGEST_LABEL))
-            try:
-                shard.labels[row_of[key]] = float(
-                    text.decode("utf-8-sig") if len(text) == stop - start else ""
-                )
-            except ValueError:
-                raise DataError(f"{name} in {file.name} should hold a number, not {text!r}") from None
-    return shard
-
-
-def _check_room(fields: list[str], field: str, source: str) -> None:
-    if len(fields) >= _MOST_FIELDS:
-        raise DataError(
-            f"{source} has over {_MOST_FIELDS} kinds of member, such as .{fields[-1]} and .{field}. A "
-            "sample's key ends at the first dot of a file's name, so keys must not hold dots."
+    def opener(self, rows: Array) -> tuple[Callable[[], "_Members"], Array]:
+        rows, places = np.unique(rows, return_inverse=True)
+        numbers, counts = np.unique(self.file_numbers(rows), return_counts=True)
+        files, keys = (
+            [self.files[number] for number in numbers],
+            StringColumn.of(self._keys.take(rows).tolist()),
         )
+        ranges = {self.field: self._ranges_of(rows)}
+        return functools.partial(_Members, files, offsets_of(counts), keys, ranges), places
+
+    def _ranges_of(self, rows: Array | slice) -> Array:
+        return functools.reduce(np.maximum, (ranges[rows] for ranges in self._ranges.values()))
 
 
 def _picture_fields(index: Parsed, source: str) -> list[str]:
     """The extensions that make up `image`: those of pictures, provided that no sample has two."""
     fields = [field for field in index.facts["fields"] if field.rpartition(".")[2] in _IMAGES]
     fields = [field for field in fields if field in _IMAGES] or fields
-    if len(fields) > 1 and np.max(sum(index.arrays[f".{field}"][:, 0] >= 0 for field in fields)) > 1:
+    if len(fields) > 1 and np.max(sum((index.arrays[f".{f}"][:, 0] >= 0).view(np.uint8) for f in fields)) > 1:
         raise DataError(f"samples of {source} have several pictures, {fields}: name the main one with image=")
     return fields
 
 
 def _labels(index: Parsed, members: _Members) -> Column:
+    if (row := index.facts.get("first unlabelled")) is not None:
+        raise DataError(f"{members.describe(row)} is missing, though other samples have labels")
     labels = index.arrays["labels"]
-    if not (finite := np.isfinite(labels)).all():
-        raise DataError(
-            f"{members.describe(int(finite.argmin()))} is missing, though other samples have labels"
-        )
-    return DenseColumn(labels.astype(np.int64) if (labels % 1 == 0).all() else labels.astype(np.float32))
+    return DenseColumn(index.arrays["classes"] if index.facts["whole"] else labels.astype(np.float32))
 
 
 def _value(field: str, data: bytes) -> Any:

@@ -42,6 +42,10 @@ class Stat(NamedTuple):
         version = next((details[field] for field in _VERSION_FIELDS if details.get(field)), _THIS_RUN)
         return cls(details.get("size"), str(version))
 
+    def matches(self, now: "Stat | None") -> bool:
+        """Whether the file seems unchanged. `self` may come from another process."""
+        return now is not None and now.size == self.size and now.version in (self.version, _THIS_RUN)
+
 
 class Address:
     """A URL and its `storage_options`. It prints without credentials, though its pickle holds them."""

@@ -90,6 +90,9 @@ class RemoteFile(RandomFile):
         self._confirmed = 0.0
         self._confirming: dict[int, threading.Lock] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_confirmed": 0.0, "_confirming": {}}
+
     def open(self, ahead: int | None = None) -> IO[bytes]:
         return cast(IO[bytes], _Reader(self, ahead))
 
@@ -145,7 +148,7 @@ class RemoteFile(RandomFile):
         with self._confirming.setdefault(os.getpid(), threading.Lock()):
             if self._confirmed <= arrived:
                 asked = time.monotonic()
-                if self.address.stat() != self._stat:
+                if not self._stat.matches(self.address.stat()):
                     raise FileChangedError.of(self.name)
                 self._confirmed = asked
 
