@@ -82,7 +82,9 @@ def grey(
 
 
 @triton.jit
-def _image(table: Any, places: Any, active: Any, base: Any, TYPE: tl.constexpr) -> Any:
+def _image(
+    table: tl.tensor, places: tl.tensor, active: tl.tensor, base: tl.tensor, TYPE: tl.constexpr
+) -> Any:
     """This program's image, and the pixels of one plane: none if the step passes it over."""
     sample = tl.program_id(0).to(tl.int64)
     entry = table + sample * pixels.FIELDS
@@ -92,7 +94,7 @@ def _image(table: Any, places: Any, active: Any, base: Any, TYPE: tl.constexpr) 
 
 
 @triton.jit
-def _load(image: Any, place: Any, size: Any, COLOUR: tl.constexpr) -> Any:
+def _load(image: tl.tensor, place: tl.tensor, size: tl.tensor, COLOUR: tl.constexpr) -> Any:
     red = tl.load(image + place, place < size, 0).to(tl.float32)
     green, blue = red, red
     if COLOUR:
@@ -102,7 +104,15 @@ def _load(image: Any, place: Any, size: Any, COLOUR: tl.constexpr) -> Any:
 
 
 @triton.jit
-def _store(image: Any, place: Any, size: Any, red: Any, green: Any, blue: Any, COLOUR: tl.constexpr) -> None:
+def _store(
+    image: tl.tensor,
+    place: tl.tensor,
+    size: tl.tensor,
+    red: tl.tensor,
+    green: tl.tensor,
+    blue: tl.tensor,
+    COLOUR: tl.constexpr,
+) -> None:
     tl.store(image + place, red, place < size)
     if COLOUR:
         tl.store(image + size + place, green, place < size)
@@ -110,7 +120,14 @@ def _store(image: Any, place: Any, size: Any, red: Any, green: Any, blue: Any, C
 
 
 @triton.jit
-def _blend(red: Any, green: Any, blue: Any, towards: Any, factor: Any, BYTES: tl.constexpr) -> Any:
+def _blend(
+    red: tl.tensor,
+    green: tl.tensor,
+    blue: tl.tensor,
+    towards: tl.tensor,
+    factor: tl.tensor,
+    BYTES: tl.constexpr,
+) -> Any:
     factor = factor.to(tl.float32)
     return (
         _clamped(towards + factor * (red - towards), BYTES),
@@ -120,14 +137,14 @@ def _blend(red: Any, green: Any, blue: Any, towards: Any, factor: Any, BYTES: tl
 
 
 @triton.jit
-def _clamped(value: Any, BYTES: tl.constexpr) -> Any:
+def _clamped(value: tl.tensor, BYTES: tl.constexpr) -> Any:
     top = 255.0 if BYTES else 1.0
-    value = tl.where(value < 0, 0.0, tl.where(value > top, top, value))
-    return tl.floor(value) if BYTES else value
+    value = tl.floor(value + 0.5) if BYTES else value
+    return tl.where(value < 0, 0.0, tl.where(value > top, top, value))
 
 
 @triton.jit
-def _grey(red: Any, green: Any, blue: Any, BYTES: tl.constexpr) -> Any:
+def _grey(red: tl.tensor, green: tl.tensor, blue: tl.tensor, BYTES: tl.constexpr) -> Any:
     if BYTES:
         level = tl.floor((red * 19595 + green * 38470 + blue * 7471 + 32768) * (1 / 65536))
     else:
@@ -136,7 +153,9 @@ def _grey(red: Any, green: Any, blue: Any, BYTES: tl.constexpr) -> Any:
 
 
 @triton.jit
-def _turn_hue(red: Any, green: Any, blue: Any, shift: Any, BYTES: tl.constexpr) -> Any:
+def _turn_hue(
+    red: tl.tensor, green: tl.tensor, blue: tl.tensor, shift: tl.tensor, BYTES: tl.constexpr
+) -> Any:
     """Bytes go through 8-bit HSV, with Pillow's mix of single and double precision."""
     value = tl.maximum(tl.maximum(red, green), blue)
     spread = value - tl.minimum(tl.minimum(red, green), blue)

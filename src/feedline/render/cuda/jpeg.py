@@ -158,7 +158,9 @@ def write_pixels(
 
 
 @triton.jit
-def _chroma(image: Any, samples: Any, y: Any, x: Any, tall: Any, wide: Any) -> Any:
+def _chroma(
+    image: tl.tensor, samples: tl.tensor, y: tl.tensor, x: tl.tensor, tall: tl.tensor, wide: tl.tensor
+) -> Any:
     """Cb and Cr less 128. Along a halved axis, a sample is blended 3:1 with its nearer neighbour."""
     last_row, last_column = (_get(image, h.HEIGHT) - 1) >> tall, (_get(image, h.WIDTH) - 1) >> wide
     row, column = y >> tall, x >> wide
@@ -177,13 +179,13 @@ def _chroma(image: Any, samples: Any, y: Any, x: Any, tall: Any, wide: Any) -> A
 
 
 @triton.jit
-def _pair(image: Any, samples: Any, row: Any, column: Any) -> Any:
+def _pair(image: tl.tensor, samples: tl.tensor, row: tl.tensor, column: tl.tensor) -> Any:
     at = samples + (_mcu(image, row >> 3, column >> 3) + 8 * (row & 7) + (column & 7))
     return tl.load(at).to(tl.int32), tl.load(at + 64).to(tl.int32)
 
 
 @triton.jit
-def _mcu(image: Any, row: Any, column: Any) -> Any:
+def _mcu(image: tl.tensor, row: tl.tensor, column: tl.tensor) -> Any:
     """Where the samples of an MCU begin."""
     number = (
         (row - _get(image, f.FIRST_ROW)) * _get(image, f.KEPT_COLUMNS) + column - _get(image, f.FIRST_COLUMN)
@@ -192,10 +194,10 @@ def _mcu(image: Any, row: Any, column: Any) -> Any:
 
 
 @triton.jit
-def _get(image: Any, field: tl.constexpr) -> Any:
+def _get(image: tl.tensor, field: tl.constexpr) -> Any:
     return tl.load(image + field).to(tl.int32)
 
 
 @triton.jit
-def _level(value: Any) -> Any:
+def _level(value: tl.tensor) -> Any:
     return tl.minimum(tl.maximum(value, 0), 255).to(tl.uint8)

@@ -67,7 +67,7 @@ def render_stage(
 
 
 @triton.jit
-def _unoriented(place: Any, height: Any, width: Any, turn: Any) -> Any:
+def _unoriented(place: tl.tensor, height: tl.tensor, width: tl.tensor, turn: tl.tensor) -> Any:
     """The row and column of the kept window that the result shows at `place`."""
     transposed = (turn & p.TRANSPOSE) != 0
     length = tl.where(transposed, height, width)
@@ -81,7 +81,9 @@ def _unoriented(place: Any, height: Any, width: Any, turn: Any) -> Any:
 
 
 @triton.jit
-def _locate(position: Any, plan: Any, entry: Any, side: Any, MODE: tl.constexpr) -> Any:
+def _locate(
+    position: tl.tensor, plan: tl.tensor, entry: tl.tensor, side: tl.tensor, MODE: tl.constexpr
+) -> Any:
     """The byte offset of a row (side 0) or column of the window, and whether it is to be read or filled."""
     length = tl.load(plan + p.SOURCE_HEIGHT + side)
     position += tl.load(plan + p.WINDOW_TOP + side)
@@ -100,21 +102,21 @@ def _locate(position: Any, plan: Any, entry: Any, side: Any, MODE: tl.constexpr)
 
 
 @triton.jit
-def _read(addresses: Any, wanted: Any, fill: Any) -> Any:
+def _read(addresses: tl.tensor, wanted: tl.tensor, fill: tl.tensor) -> Any:
     return tl.load(addresses.to(tl.pointer_type(fill.dtype)), wanted, fill)
 
 
 @triton.jit
 def _resized(
-    y: Any,
-    x: Any,
-    source: Any,
-    exists: Any,
-    fill: Any,
-    plan: Any,
-    entry: Any,
-    axes: Any,
-    taps: Any,
+    y: tl.tensor,
+    x: tl.tensor,
+    source: tl.tensor,
+    exists: tl.tensor,
+    fill: tl.tensor,
+    plan: tl.tensor,
+    entry: tl.tensor,
+    axes: tl.tensor,
+    taps: tl.tensor,
     MODE: tl.constexpr,
 ) -> Any:
     """Pillow's two passes, with its rounding between them. The first is redone for each tap of the second.
@@ -143,14 +145,14 @@ def _resized(
 
 
 @triton.jit
-def _taps(output: Any, axis: Any, taps: Any) -> Any:
+def _taps(output: tl.tensor, axis: tl.tensor, taps: tl.tensor) -> Any:
     first = tl.load(axis + t.LOW) + tl.load(taps + tl.load(axis + t.FIRSTS) + output)
     weights = taps + tl.load(axis + t.WEIGHTS) + output * tl.load(axis + t.STRIDE)
     return first, weights, tl.load(axis + t.COUNT)
 
 
 @triton.jit
-def _add_weighed(total: Any, value: Any, weight: Any) -> Any:
+def _add_weighed(total: tl.tensor, value: tl.tensor, weight: tl.tensor) -> Any:
     if total.dtype == tl.int32:
         total += value * weight
     else:
@@ -159,7 +161,7 @@ def _add_weighed(total: Any, value: Any, weight: Any) -> Any:
 
 
 @triton.jit
-def _rounded(total: Any) -> Any:
+def _rounded(total: tl.tensor) -> Any:
     if total.dtype == tl.int32:
         total = (total + (1 << (arithmetic.WEIGHT_BITS - 1))) >> arithmetic.WEIGHT_BITS
         total = tl.minimum(tl.maximum(total, 0), 255)
@@ -167,7 +169,7 @@ def _rounded(total: Any) -> Any:
 
 
 @triton.jit
-def _converted(value: Any, mean: Any, std: Any, TARGET: tl.constexpr) -> Any:
+def _converted(value: tl.tensor, mean: tl.tensor, std: tl.tensor, TARGET: tl.constexpr) -> Any:
     if tl.uint8 != TARGET:
         # The operator / is only approximate on a GPU.
         if value.dtype == tl.uint8:
