@@ -63,6 +63,11 @@ class Job:
                 functools.partial(self._guarded, task * len(rows) // tasks, (task + 1) * len(rows) // tasks)
             )
 
+    def run_here(self) -> None:
+        """In place of `start`, for a job so small that a thread would cost more than it saves."""
+        self._unfinished = 1
+        self._run(0, len(self.span.rows))
+
     def result(self) -> Batches:
         self._done.wait()
         if self._failure is not None:
