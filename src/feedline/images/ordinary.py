@@ -89,16 +89,13 @@ def resize(image: Array, height: int, width: int, box: Any = None) -> Array:
 
 
 class _Source(io.BytesIO):
-    """Notes whether the decoder asked for more than there is, and can end a JPEG that was cut short."""
+    """Notes whether the decoder asked for more than there is."""
 
     starved = False
-    ending = b""
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = super().read(size)
-        if data or not size:
-            return data
-        self.starved, data, self.ending = True, self.ending, b""
+        self.starved |= not data and self.tell() >= len(self.getvalue())
         return data
 
 
@@ -106,9 +103,19 @@ def _load(image: Any, truncated: bool) -> None:
     """Pillow's switch for truncated files is global, so it is neither set here nor obeyed."""
     from PIL import ImageFile
 
-    source = image.fp
+    source, canvases, prepare = image.fp, [], image.load_prepare
     if isinstance(source, _Source):
-        source.starved, source.ending = False, b"\xff\xd9" * (truncated and image.format in ("JPEG", "MPO"))
+        source.starved = False
+        if truncated and image.format in ("JPEG", "MPO"):
+            source.seek(0, io.SEEK_END)
+            source.write(b"\xff\xd9")  # With an end, libjpeg finishes the picture from what it has.
+
+    def prepare_and_remember() -> None:
+        prepare()
+        canvases.append(image.im)
+
+    # Some versions of Pillow drop what they have decoded when they fail.
+    image.load_prepare = prepare_and_remember
     try:
         image.load()
     except OSError as error:
@@ -116,7 +123,11 @@ def _load(image: Any, truncated: bool) -> None:
             raise
         if not truncated:
             raise ValueError(f"{error}: pass truncated=True to accept such files") from error
-        image.tile = []  # What was decoded stays; the rest is black.
+        if not canvases:
+            raise
+        image.im, image.tile = canvases[0], []  # The rest is black.
+    finally:
+        del image.load_prepare
     if ImageFile.LOAD_TRUNCATED_IMAGES and not truncated and getattr(source, "starved", False):
         raise ValueError("image file is truncated: pass truncated=True to accept such files")
 
