@@ -7,12 +7,14 @@ import pytest
 import simplejpeg
 from support.pictures import InMemory, assert_windows_match, encoded, picture, random_windows, upright
 
+import feedline as fl
 from feedline.data.encoded import EncodedImages
 from feedline.data.files import Files
 from feedline.images import jpeg_header
 from feedline.images.jpeg_scan import BUILT, KNOWN, record_sizes
 from feedline.images.jpeg_splice import regions, splice
 from feedline.images.packed import Packed
+from feedline.images.pixels import HEIGHT
 
 pytestmark = pytest.mark.kernels
 
@@ -80,8 +82,16 @@ def test_every_orientation_is_spliced():
 def test_sixteen_bit_quantisation_and_bytes_after_the_end():
     coarse = encoded(picture(400, 400), qtables=[[300] * 8 + [20] * 56] * 2)
     files = [coarse, encoded(picture(200, 200), quality=90) + b"\xff\xd8 a trailer \xff\xd9"]
-    shares = assert_windows_match(EncodedImages(InMemory(files)), [upright(file) for file in files], seed=1)
-    assert (shares < 0.9).all()
+    column = fl.from_arrays(image=EncodedImages(InMemory(files))).prepare().source("image").column
+    assert (assert_windows_match(column, [upright(file) for file in files], seed=1) < 0.9).all()
+
+
+def test_a_window_over_most_of_a_file_is_worth_a_scan_only_at_the_second_reading():
+    column = EncodedImages(InMemory([encoded(picture(200, 200), quality=90, subsampling=0)] * 3))
+    windows = np.array([[0, 0, 100, 200], [0, 0, 160, 200], [0, 0, 192, 200]])
+    for heights in ([100, 200, 200], [100, 160, 200]):
+        [decoded] = column.open_images(np.arange(3)).pixels(windows)
+        assert decoded.table[:, HEIGHT].tolist() == heights
 
 
 def test_real_files(real_data):

@@ -1,5 +1,6 @@
 """A set of files on their way to pixels: sizes first, then only what the windows need."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,17 +10,21 @@ from feedline.aliases import Array
 from feedline.errors import DataError
 from feedline.images import geometry, ordinary
 from feedline.images import jpeg_header as jpeg
-from feedline.images.jpeg_scan import BUILT, record_sizes
+from feedline.images.jpeg_scan import BUILT, new_records, record_sizes
 from feedline.images.jpeg_splice import regions, splice
+from feedline.images.libjpeg import decode_in_turn
 from feedline.images.packed import Packed
-from feedline.images.pixels import FIELDS, Pixels
+from feedline.images.pixels import ADDRESS, COLUMN_STRIDE, Pixels
 from feedline.images.scratch import scratch
 from feedline.images.seek_index import SeekIndex
 
 UINT8 = np.dtype(np.uint8)
 _CHUNK_BYTES = 4 << 20
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
-_LARGEST_SHARE = 0.92  # Of a file's area: above it, decoding everything is as quick as splicing.
+# Of a file's area: above it, decoding everything is as quick as splicing.
+_LARGEST_SHARE = 0.92
+# Above this one a scan pays off only at a later reading, so it waits until there is a second.
+_LARGEST_SHARE_AT_FIRST = 0.72
 
 
 class Decoder:
@@ -49,29 +54,34 @@ class Decoder:
         keys: Array,
         reserve: Callable[[int], Array | None] | None = None,
     ) -> Iterator[Pixels]:
-        """Yield at least the windows, in order. Whole upright JPEGs go into memory from `reserve`, if any."""
+        """Yield at least the windows, in order. With `reserve`, they must be whole, and may go into its memory."""
         if not len(windows):
             return
-        corners = np.clip(windows[:, :2], 0, self.sizes - 1)
-        windows = np.concatenate([corners, np.clip(windows[:, 2:], 1, self.sizes - corners)], axis=1)
+        corners = np.minimum(np.maximum(windows[:, :2], 0), self.sizes - 1)
+        extents = np.minimum(np.maximum(windows[:, 2:], 1), self.sizes - corners)
+        windows = np.concatenate([corners, extents], axis=1)
         if self._turned:
             windows = geometry.stored_windows(windows, self._stored, self.orientations)
-        parts = geometry.whole_windows(self._stored)
-        seeking, records = self._choose_parts(windows, parts, index, keys)
-        ends = (3 * parts[:, 2] * parts[:, 3]).cumsum()
-        breaks = [0, *(np.flatnonzero(np.diff(ends // _CHUNK_BYTES)) + 1).tolist(), len(parts)]
-        firsts = seeking.searchsorted(breaks).tolist()
-        for start, stop, first, last in zip(breaks, breaks[1:], firsts, firsts[1:], strict=False):
-            cuts: dict[int, Array] = {}
-            if first < last:
-                places = seeking[first:last]
-                chosen = Packed(records.data, records.starts[first:last], records.stops[first:last])
-                cut, found = splice(self.files.data, self.headers[places], parts[places], chosen)
-                if BUILT in found:
-                    index.add(_new_records(keys[places], chosen, found))
-                bounds = zip(places.tolist(), cut.starts.tolist(), cut.stops.tolist(), strict=True)
-                cuts = {place: cut.data[begin:end] for place, begin, end in bounds if end}
-            yield self._decode_chunk(start, parts[start:stop].tolist(), cuts, reserve)
+        files, parts = self._cut(windows, index, keys)
+        # Python runs from a cold cache between two decodings, so all that can be is worked out beforehand.
+        depths = self.headers[:, jpeg.COMPONENTS] * (self.headers[:, jpeg.KIND] != jpeg.OTHER)
+        areas = parts[:, 2] * parts[:, 3]
+        offsets = np.append(0, (areas * depths).cumsum())
+        table = np.column_stack([offsets[:-1], parts[:, 3] * depths, depths, depths > 1, parts])
+        shapes = list(zip(parts[:, 2].tolist(), parts[:, 3].tolist(), depths.tolist(), strict=True))
+        breaks = np.flatnonzero(np.diff(3 * areas.cumsum() // _CHUNK_BYTES)) + 1
+        for start, stop in itertools.pairwise([0, *breaks.tolist(), len(parts)]):
+            chunk, size = slice(start, stop), int(offsets[stop] - offsets[start])
+            upright = not self._turned or (self.orientations[chunk] == 1).all()
+            kept = reserve(size) if reserve and upright and size else None
+            memory = scratch("decoded", size + _OVERREAD) if kept is None else kept
+            refused = decode_in_turn(files[chunk], shapes[chunk], memory)
+            table[chunk, ADDRESS] += memory.ctypes.data - offsets[start]
+            others = [self._decode_alone(start + place, table[start + place], kept) for place in refused]
+            shown = table[chunk]
+            if self._turned:
+                shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
+            yield Pixels(shown, UINT8, 3, (memory, others))
 
     def new_records(self, index: SeekIndex, keys: Array) -> dict[int, bytes]:
         """The seek records that `index` lacks, or has wrong."""
@@ -81,7 +91,7 @@ class Decoder:
         records, _ = index.fetch(keys[places], record_sizes(self.headers[places]))
         nothing = np.zeros((len(places), 4), np.int64)
         found = splice(self.files.data, self.headers[places], nothing, records).found
-        return _new_records(keys[places], records, found)
+        return new_records(keys[places], records, found)
 
     def shrunk(self, place: int, height: int, width: int) -> Array | None:
         """One image at a smaller size, as shown. JPEGs are decoded at a half, a quarter or an eighth."""
@@ -121,56 +131,39 @@ class Decoder:
     def _ask_orientation(self, place: int) -> int:
         return ordinary.orientation_of(self._opened.get(place) or ordinary.open_image(self.files[place]))
 
-    def _choose_parts(
-        self, windows: Array, parts: Array, index: SeekIndex, keys: Array
-    ) -> tuple[Array, Packed]:
-        """Narrow `parts` where splicing pays. Returns those places and their records."""
+    def _cut(self, windows: Array, index: SeekIndex, keys: Array) -> tuple[list[memoryview], Array]:
+        """What to decode of each file, a spliced part where that pays; and the windows that those show."""
+        files, parts = self.files.views(), geometry.whole_windows(self._stored)
         places = np.flatnonzero(self.headers[:, jpeg.KIND] == jpeg.SEEKABLE)
+        if not len(places):
+            return files, parts
         needed = regions(self.headers[places], windows[places])
-        pays = needed[:, 2] * needed[:, 3] < _LARGEST_SHARE * self._stored[places].prod(axis=1)
-        places, needed = places[pays], needed[pays]
-        records, known = index.fetch(keys[places], record_sizes(self.headers[places]))
-        if not index.has_room:
-            places, needed = places[known], needed[known]
-            records = Packed(records.data, records.starts[known], records.stops[known])
-        parts[places] = needed
-        return places, records
+        shares = needed[:, 2] * needed[:, 3] / self._stored[places].prod(axis=1)
+        places, needed, shares = (each[shares < _LARGEST_SHARE] for each in (places, needed, shares))
+        records, chosen = index.fetch(keys[places], record_sizes(self.headers[places]))
+        if index.has_room and not chosen.all():
+            chosen |= index.asked_before(keys[places]) | (shares < _LARGEST_SHARE_AT_FIRST)
+        if not chosen.any():
+            return files, parts
+        places, needed, records = places[chosen], needed[chosen], records.pick(chosen)
+        cuts, found = splice(self.files.data, self.headers[places], needed, records)
+        if BUILT in found:
+            index.add(new_records(keys[places], records, found))
+        made = cuts.stops > 0
+        parts[places[made]] = needed[made]
+        for place, cut in zip(places.tolist(), cuts.views(), strict=True):
+            files[place] = cut or files[place]
+        return files, parts
 
-    def _decode_chunk(
-        self, start: int, parts: list[list[int]], cuts: dict[int, Array], reserve: Callable[[int], Any] | None
-    ) -> Pixels:
-        chunk = slice(start, start + len(parts))
-        facts = self.headers[chunk, : jpeg.ORIENTATION + 1].tolist()
-        room = sum(3 * part[2] * part[3] for part, fact in zip(parts, facts, strict=True) if fact[jpeg.KIND])
-        buffer, used = scratch("decoded", room + _OVERREAD), 0
-        rows, images = [], []
-        for place, (part, fact) in enumerate(zip(parts, facts, strict=True), start):
-            kind, height, width, depth, orientation = fact
-            image = home = None
-            if place in cuts:
-                image = _decode_strictly(cuts[place], depth, buffer[used:])
-            corner = (0, 0) if image is None else part[:2]
-            if image is None and kind != jpeg.OTHER:
-                if part[2:] == [height, width]:
-                    home = reserve(height * width * depth) if reserve and orientation == 1 else None
-                    home = buffer[used:] if home is None else home
-                image = _decode_strictly(self.files[place], depth, home)
-            if image is None:
-                image = self._decode_with_pillow(place)
-                if image is not None and home is not None and image.shape[2] == depth:
-                    home[: image.size] = image.reshape(-1)
-                    image = home[: image.size].reshape(image.shape)
-            if image is None:
-                rows.append((0,) * FIELDS)
-                continue
-            height, width, depth = image.shape
-            rows.append((image.ctypes.data, width * depth, depth, depth > 1, *corner, height, width))
-            images.append(image)
-            used += depth * part[2] * part[3] if kind != jpeg.OTHER else 0
-        table = np.array(rows, np.int64)
-        if self._turned:
-            table = geometry.shown_table(table, self._stored[chunk], self.orientations[chunk])
-        return Pixels(table, UINT8, 3, (buffer, images))
+    def _decode_alone(self, place: int, row: Array, kept: Array | None) -> Array | None:
+        """A whole file that libjpeg-turbo did not take with the others. Mends its `row` of the table."""
+        image = self._decode_with_pillow(place)
+        if image is not None and kept is not None and image.shape[2] == row[COLUMN_STRIDE]:
+            # Its place in the cache is already paid for.
+            kept[row[ADDRESS] - kept.ctypes.data :][: image.size] = image.reshape(-1)
+        else:
+            row[:] = Pixels.of_images([image], UINT8, 3).table[0]
+        return image
 
     def _decode_with_pillow(self, place: int) -> Array | None:
         if place in self.errors:
@@ -189,17 +182,3 @@ class Decoder:
     def _fail(self, place: int, error: Exception) -> None:
         reason = str(error) or type(error).__name__
         self.errors[place] = DataError(f"{self._describe(place)} cannot be decoded: {reason}")
-
-
-def _new_records(keys: Array, records: Packed, found: Array) -> dict[int, bytes]:
-    return {int(keys[place]): records[place].tobytes() for place in np.flatnonzero(found == BUILT).tolist()}
-
-
-def _decode_strictly(file: Array, channels: int, into: Array | None) -> Array | None:
-    """None for a JPEG with any flaw, which Pillow then judges. Lenient, this would accept half a file."""
-    import simplejpeg
-
-    try:
-        return simplejpeg.decode_jpeg(file, "RGB" if channels > 1 else "GRAY", buffer=into, strict=True)
-    except ValueError:
-        return None

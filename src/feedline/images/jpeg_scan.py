@@ -20,6 +20,7 @@ from feedline.images.jpeg_header import (
     START,
     STOP,
 )
+from feedline.images.packed import Packed
 from feedline.images.words import SPAN, borrow, copy_span, digest, load_word, store_word
 from feedline.jit import helper, kernel
 
@@ -32,6 +33,12 @@ UNUSABLE, KNOWN, BUILT = range(3)
 def record_sizes(headers: Array) -> Array:
     """The bytes in each file's record: a seal, then the entries."""
     return 8 + 8 * headers[:, ENTRIES]
+
+
+def new_records(keys: Array, records: Packed, found: Array) -> dict[int, bytes]:
+    """Those that `open_stream` has just built, by key."""
+    triples = zip(keys.tolist(), records.views(), found.tolist(), strict=True)
+    return {key: bytes(record) for key, record, outcome in triples if outcome == BUILT}
 
 
 def new_tables() -> Array:

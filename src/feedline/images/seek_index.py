@@ -51,6 +51,7 @@ class SeekIndex:
         self._known: tuple[list[bytes], list[Array]] = ([], [])
         self._unsaved: dict[int, bytes] = {}
         self._unsaved_bytes = self._saved_bytes = self._due_bytes = 0
+        self._asked = np.zeros(1 << 20, bool)
         self._looked = -float("inf")
         self._saved = time.monotonic()
         self._saving = 0  # The process that is at it, since a fork copies no threads.
@@ -89,6 +90,13 @@ class SeekIndex:
         if time.monotonic() - self._looked > _LOOK_AGAIN_SECONDS:
             self._look()
         return _entries(self._known[1], keys)[_SIZE] > 0
+
+    def asked_before(self, keys: Array) -> Array:
+        """Which keys this has been called with before, and a few others."""
+        slots = keys % len(self._asked)
+        before = self._asked[slots]
+        self._asked[slots] = True
+        return before
 
     def add(self, records: dict[int, bytes]) -> None:
         with lock:
