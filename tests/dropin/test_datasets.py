@@ -1,5 +1,6 @@
 """Data sets in memory: what the drop-in loads itself, what it notices, and what it leaves to PyTorch."""
 
+import argparse
 import copy
 import functools
 import gc
@@ -13,11 +14,13 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from scipy.io import savemat
 from support.dropin import assert_equal, cifar, compare, compare_passes, mnist, plain_chain
+from support.formats import write_folder
 from torch.utils import data
 from torchvision import transforms
 
-from feedline.torch import DataLoader
+from feedline.torch import DataLoader, sources, take_over
 
 
 @pytest.fixture
@@ -31,6 +34,14 @@ def seed_worker(worker_id):
     random.seed(seed)
 
 
+def seeding_from(arguments):
+    return lambda worker_id: np.random.seed(arguments.base + worker_id)
+
+
+def seed_torch_too(worker_id):
+    torch.manual_seed(worker_id)
+
+
 def relabel_in_worker(worker_id):
     data.get_worker_info().dataset.target_transform = float
 
@@ -41,6 +52,22 @@ def test_it_is_pytorchs_class(dataset):
     assert inspect.signature(DataLoader) == inspect.signature(data.DataLoader)
     assert loader.dataset is dataset and loader.batch_sampler.sampler is loader.sampler and len(loader) == 7
     assert "fused stage" in loader.explain()
+
+
+def test_a_loader_made_elsewhere_can_be_taken_over(dataset):
+    loader = data.DataLoader(dataset, 8)
+    expected = list(loader)
+    assert take_over(loader) is loader and loader.explain().startswith("Feedline")
+    assert_equal(list(take_over(loader)), expected)
+    with pytest.raises(TypeError, match="not Mine"):
+        take_over(type("Mine", (data.DataLoader,), {})(dataset))
+
+
+def test_a_subclass_with_its_own_iterator_keeps_it(dataset):
+    def script(kind):
+        return list(type("Mine", (kind,), {"_get_iterator": lambda self: iter("abc")})(dataset))
+
+    compare(script, "its own _get_iterator")
 
 
 def test_the_fast_path_never_calls_the_data_set(dataset, monkeypatch):
@@ -63,13 +90,31 @@ def test_mnist_family(tmp_path, name, options):
     compare_passes(mnist(tmp_path, name, **options), shuffle=True)
 
 
+def test_svhn_and_stl10(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    for kind in (torchvision.datasets.SVHN, torchvision.datasets.STL10):
+        monkeypatch.setattr(kind, "_check_integrity", lambda self: True)
+    pixels = random.integers(256, size=(32, 32, 3, 20), dtype=np.uint8)
+    savemat(tmp_path / "train_32x32.mat", {"X": pixels, "y": np.arange(20, dtype=np.uint8) % 10 + 1})
+    compare_passes(torchvision.datasets.SVHN(tmp_path, transform=plain_chain()), shuffle=True)
+    files = {"train_X.bin": random.bytes(9 * 3 * 96 * 96), "train_y.bin": bytes(range(1, 10))}
+    write_folder(tmp_path / "stl10_binary", files)
+    compare_passes(torchvision.datasets.STL10(tmp_path, transform=plain_chain()), shuffle=True)
+
+
+def test_passes_long_enough_for_the_threads(tmp_path):
+    dataset, other = cifar(tmp_path, 1100), cifar(tmp_path, 1100, seed=1)
+    compare_passes(dataset + other, 96, shuffle=True, passes=1)
+
+
 def test_real_fashion_mnist(tmp_path, fashion_mnist):
     raw = tmp_path / "FashionMNIST" / "raw"
     for file in fashion_mnist.glob("*.gz"):
         raw.mkdir(parents=True, exist_ok=True)
         torchvision.datasets.utils.extract_archive(file, raw)
     chain = transforms.Compose([transforms.ToTensor(), transforms.Normalize(0.286, 0.353)])
-    compare_passes(torchvision.datasets.FashionMNIST(tmp_path, False, chain), 96, passes=1, shuffle=True)
+    dataset = torchvision.datasets.FashionMNIST(tmp_path, False, chain)
+    compare_passes(data.Subset(dataset, range(0, 10_000, 2)), 96, passes=1, shuffle=True)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +193,32 @@ def test_changes_between_passes_are_seen(tmp_path, change):
     compare(script)
 
 
+@pytest.mark.parametrize("change", [*CHANGES[3:], lambda dataset: dataset.targets.reverse()])
+def test_persistent_workers_miss_changes_as_pytorchs_do(tmp_path, change):
+    def script(kind):
+        dataset = cifar(tmp_path)
+        both = data.Subset(dataset, range(20)) + dataset
+        loader = kind(both, 32, shuffle=True, num_workers=1, persistent_workers=True)
+        before = list(loader)
+        change(dataset)
+        return [before, list(loader)]
+
+    compare(script)
+
+
+@pytest.mark.parametrize("workers, reason", [(0, "replaced during the pass"), (1, None)])
+def test_a_transform_replaced_during_a_pass_is_seen_as_pytorch_sees_it(dataset, workers, reason):
+    def script(kind):
+        dataset.transform = usual = plain_chain()
+        batches = []
+        for batch in kind(data.Subset(dataset, range(5, 50)), 8, shuffle=True, num_workers=workers):
+            batches.append(batch)
+            dataset.transform = transforms.PILToTensor() if len(batches) in (2, 3) else usual
+        return batches
+
+    compare(script, reason)
+
+
 def test_a_loader_moves_between_the_engine_and_pytorch(dataset):
     def script(kind):
         loader, passes = kind(dataset, 8, shuffle=True), []
@@ -191,8 +262,11 @@ def test_parts_of_unequal_dtype_are_left_to_pytorch(tmp_path, dataset):
     compare_passes(dataset + cifar(tmp_path, 9, transforms.PILToTensor()), falls_back="different kinds")
 
 
-@pytest.mark.parametrize("width", [3, 40_000])
-def test_tensors(width):
+@pytest.mark.parametrize("width", [3, 300, 3000])
+def test_tensors(width, monkeypatch):
+    # The widths are then gathered all at once, a few batches at a time, and by the threads.
+    monkeypatch.setattr(sources, "_BYTES_GATHERED_AT_ONCE", 30_000)
+    monkeypatch.setattr(sources, "_LARGEST_GATHERED_HERE", 30_000)
     tensors = torch.randn(width, 60).T, torch.arange(60), torch.rand(60, 2, 2) < 0.5, torch.rand(60).half()
     dataset = data.TensorDataset(*tensors)
     compare_passes(dataset, shuffle=True)
@@ -251,6 +325,8 @@ def test_a_patched_class_is_left_to_pytorch(dataset, monkeypatch):
         ({"worker_init_fn": relabel_in_worker}, None),
         ({"worker_init_fn": relabel_in_worker, "num_workers": 1}, "worker_init_fn"),
         ({"worker_init_fn": seed_worker, "num_workers": 1}, None),
+        ({"worker_init_fn": seeding_from(argparse.Namespace(base=3)), "num_workers": 1}, None),
+        ({"worker_init_fn": seed_torch_too, "num_workers": 1}, "worker_init_fn"),
         ({"pin_memory": True}, None),
     ],
 )

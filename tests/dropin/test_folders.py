@@ -84,12 +84,13 @@ def test_truncated_files_follow_pillows_switch(tmp_path, monkeypatch, form):
         compare_passes(dataset)
 
 
-def test_the_loop_can_go_on_after_a_bad_file(dataset):
-    write_folder(dataset.root, {dataset.samples[5][0]: b"<html>"})
+@pytest.mark.parametrize("row", [0, 5])
+def test_the_loop_can_go_on_after_a_bad_file(dataset, row):
+    write_folder(dataset.root, {dataset.samples[row][0]: b"<html>"})
 
     def script(kind):
         iterator = iter(kind(dataset, 2))
-        batches = [next(iterator), next(iterator)]
+        batches = [next(iterator) for _ in range(row // 2)]
         with pytest.raises(UnidentifiedImageError):
             next(iterator)
         return [*batches, *iterator]

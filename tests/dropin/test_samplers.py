@@ -8,6 +8,8 @@ import torch
 from support.dropin import cifar, compare, compare_passes
 from torch.utils import data
 
+from feedline.torch import sampling
+
 ROWS = 50
 WEIGHTS = np.linspace(0.1, 3, ROWS)
 
@@ -116,10 +118,11 @@ def test_an_endless_sampler_sees_the_loop_as_it_does_under_pytorch(dataset, work
     compare(script)
 
 
-def test_a_huge_number_of_samples_is_drawn_as_it_is_needed():
+def test_a_huge_number_of_samples_is_drawn_as_it_is_needed(monkeypatch):
+    monkeypatch.setattr(sampling, "_ROWS_AT_ONCE", 1024)
     dataset = data.TensorDataset(torch.arange(ROWS))
     sampler = data.RandomSampler(dataset, True, 10**15)
-    compare(lambda kind: list(itertools.islice(kind(dataset, 27_001, sampler=sampler), 11)))
+    compare(lambda kind: list(itertools.islice(kind(dataset, 271, sampler=sampler), 11)))
 
 
 def test_a_row_out_of_range_fails_at_its_own_batch(dataset):

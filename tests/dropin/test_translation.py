@@ -285,7 +285,7 @@ def test_loader_and_rounds_take_torchvision_chains(dataset, version):
 def test_loader_takes_torchvisions_batch_transforms_and_mask_fills():
     images = np.arange(4, dtype=np.uint8).repeat(64).reshape(4, 8, 8) * 60
     ours = fl.from_arrays(image=images, label=np.arange(4), mask=np.ones((4, 8, 8), np.uint8))
-    mixing = v2.RandomChoice([v2.MixUp(num_classes=4), v2.CutMix(alpha=2, num_classes=4)])
+    mixing = v2.RandomChoice([v2.MixUp(num_classes=4), v2.CutMix(alpha=2.0, num_classes=4)])
     loader = fl.Loader(ours, 4, transform=[v2.ToImage(), v2.ToDtype(torch.float32, True), mixing], seed=0)
     for _ in range(8):
         mixed, labels = next(iter(loader))

@@ -3,14 +3,17 @@
 Users replace and edit a data set's arrays, files and transforms, so an engine is checked before each pass.
 """
 
+import operator
 import os
 import time
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from feedline.aliases import Array
 from feedline.data.cached import CachedImages
@@ -19,14 +22,22 @@ from feedline.data.encoded import EncodedImages
 from feedline.data.files import Files
 from feedline.images import ordinary
 from feedline.images.decoding import Decoder
+from feedline.loader.buffers import BufferPool
 from feedline.loader.engine import Engine
+from feedline.loader.job import Job
 from feedline.loader.options import Options
+from feedline.order.schedule import Schedule
 from feedline.torch.stock import picked
 from feedline.transforms.translation import Steps
 from feedline.transforms.translation_rules import Untranslatable
 
 # Some file systems keep times to two seconds.
 _CLOCK_SLACK_NS = 2 * 10**9
+# Up to this much work, as a Pipeline counts it, takes less time than sharing it among threads.
+_WORK_DONE_HERE = 12 << 20
+
+_small_buffers = BufferPool()
+_small_buffers.spare_bytes = 4 * _WORK_DONE_HERE
 
 
 @dataclass
@@ -67,6 +78,16 @@ class _Kept:
 
 
 _kept: dict[int, _Kept] = {}
+
+
+def images_of(engine: Engine, schedule: Schedule, samples: int) -> Iterator[Any]:
+    """A tensor for each batch."""
+    pipeline = engine.pipeline
+    if pipeline.feeds[0].source.column.resident and samples * pipeline.sample_work <= _WORK_DONE_HERE:
+        job = Job(pipeline, _small_buffers, schedule, 0, schedule.steps)
+        job.run_here()
+        return map(torch.from_numpy, job.result()["image"])
+    return map(operator.itemgetter(0), engine.batches(schedule, 0, schedule.steps))
 
 
 def for_arrays(owner: Any, arrays: dict[str, Array], steps: Steps, dtype: str, pin_memory: bool) -> Engine:

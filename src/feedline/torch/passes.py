@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from torch.utils.data import default_collate
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from feedline.errors import DataError
 from feedline.order import streams
+from feedline.torch.collation import mixed
 from feedline.torch.layout import Layout
 from feedline.torch.runs import Run
 from feedline.torch.sampling import Block, blocks_of, drawn_seed
@@ -19,13 +19,14 @@ class Pass:
         self,
         loader: Any,
         layout: Layout,
+        mixer: Any,
         pin: bool,
         seeds: Callable[[], tuple[int, ...]],
         say: Callable[[str], None],
     ) -> None:
         """`seeds` makes the draw that PyTorch makes for its workers. `say` reports a batch left to PyTorch."""
-        self._dataset, self._sampler = loader.dataset, loader.batch_sampler
-        self._layout, self._pin, self._say = layout, pin, say
+        self._sampler, self._collate = loader.batch_sampler, loader.collate_fn
+        self._layout, self._mixer, self._pin, self._say = layout, mixer, pin, say
         self._blocks = blocks_of(self._sampler)
         self._seeds = seeds()
         if loader.num_workers and not self._seeds[1]:
@@ -34,14 +35,14 @@ class Pass:
         self._draws_globally = (
             not loader.num_workers
             and loader.generator is not None
-            and any(source.random for source in layout.sources)
+            and (mixer is not None or any(source.random for source in layout.sources))
         )
-        self._key: np.uint64 | None = None
+        self._key: Any = None
         self._lead = loader.num_workers and loader.num_workers * loader.prefetch_factor
         self._ahead: float = 0
         """Batches that the sampler has given, and that have not been asked for. Infinite once it has ended."""
         self._waiting: list[Block] = []
-        self._position = 0
+        self._position = self._num_yielded = 0
         self._run: Run | None = None
         self._next_run: Run | None = None
         self._batches: Iterator[Any] | None = None
@@ -61,14 +62,20 @@ class Pass:
         if not self._left:
             self._begin_run()
         self._left -= 1
+        self._num_yielded += 1
+        # If this batch fails, the next starts afresh: the loop may go on after an exception, as with PyTorch.
+        batches, self._batches = self._batches, None
         try:
-            self._batches = self._batches or self._run.batches()  # type: ignore[union-attr]
-            batch = next(self._batches)
+            # Workers would have their own copy of the data set.
+            if not self._lead and not self._layout.is_current():
+                raise DataError("an attribute of the data set was replaced during the pass")
+            batches = batches or self._resumed()
+            batch = next(batches)
+            if self._mixer is not None:
+                batch = mixed(self._mixer, batch, self._key, self._num_yielded)
+            self._batches = batches
         except DataError as error:
-            batch = self._by_pytorch(self._step_past_failure(), error)
-        except BaseException:
-            self._step_past_failure()
-            raise
+            batch = self._by_pytorch(error)
         return pin_memory(batch) if self._pin else batch
 
     def _draw_ahead(self) -> None:
@@ -100,18 +107,19 @@ class Pass:
         self._position += len(block.rows)
         return Run(self._layout, block, self._key, self._position - len(block.rows))
 
-    def _step_past_failure(self) -> list[Any]:
-        """The loop may go on after an exception, as it can with PyTorch. Returns the failed batch's rows."""
-        run = self._run
-        assert run is not None
-        failed = len(run) - self._left - 1
-        self._run, self._batches = run.after(failed), None
-        return run.indices(failed)
+    def _resumed(self) -> Iterator[Any]:
+        """The run's batches from the one now asked for."""
+        assert self._run is not None
+        if done := len(self._run) - self._left - 1:
+            self._run = self._run.starting_at(done)
+        return self._run.batches()
 
-    def _by_pytorch(self, indices: list[Any], error: DataError) -> Any:
+    def _by_pytorch(self, error: DataError) -> Any:
         """So that the batch, or else the exception, is the one that the script expects."""
+        assert self._run is not None
+        indices = self._run.indices(len(self._run) - self._left - 1)
         try:
-            batch = default_collate([self._dataset[index] for index in indices])
+            batch = self._collate([self._layout.dataset[index] for index in indices])
         except Exception as theirs:
             theirs.add_note(f"Feedline: {error}")
             raise theirs from None

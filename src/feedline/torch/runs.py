@@ -1,9 +1,7 @@
 """A run of batches whose rows are known: from the sources' tensors and labels to PyTorch's lists."""
 
 import functools
-import itertools
-import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -17,11 +15,9 @@ from feedline.loader.buffers import BufferPool
 from feedline.order import streams
 from feedline.torch.layout import Layout, grouped
 from feedline.torch.sampling import Block
-from feedline.torch.sources import Images, Listed, tensors_of
+from feedline.torch.sources import Images, Listed, parts_of, tensors_of
 from feedline.torch.stock import wrapped
 
-# Labels are read this many at a time, while the threads render, and not before they may be needed.
-_LABELS_AT_ONCE = 4096
 _SPARE_BATCHES = 3
 
 
@@ -52,12 +48,9 @@ class Run:
     def indices(self, batch: int) -> list[Any]:
         return self.block.rows[self._bounds[batch] : self._bounds[batch + 1]].tolist()
 
-    def after(self, batch: int) -> "Run | None":
-        """The batches after one that failed."""
-        if batch + 1 == len(self):
-            return None
-        start = int(self._bounds[batch + 1])
-        rest = Block(self.block.rows[start:], self.block.counts[batch + 1 :])
+    def starting_at(self, batch: int) -> "Run":
+        start = int(self._bounds[batch])
+        rest = Block(self.block.rows[start:], self.block.counts[batch:])
         return Run(self._layout, rest, self._key, self._position + start)
 
     def precede(self, later: "Run") -> None:
@@ -70,38 +63,35 @@ class Run:
             raise DataError("the sampler gave something other than rows of the data set")
         sources = self._layout.sources
         tensors = {owner: sources[owner].batches(schedule) for owner, schedule in self._schedules.items()}
-        fields = self._merged(tensors) if len(tensors) > 1 else next(iter(tensors.values()))
-        if isinstance(sources[0], Images):
-            labels = itertools.chain.from_iterable(self._labels())
-            fields = zip(map(operator.itemgetter(0), fields), labels, strict=True)
-        return map(list, fields)
+        are_images = isinstance(sources[0], Images)
+        fields = self._merged(tensors, are_images) if len(tensors) > 1 else next(iter(tensors.values()))
+        return map(list, zip(fields, self._labels(), strict=True) if are_images else fields)
 
-    def _merged(self, tensors: dict[int, Iterator[Any]]) -> Iterator[list[Any]]:
+    def _merged(self, tensors: dict[int, Iterator[Any]], are_images: bool) -> Iterator[Any]:
         """Each source has loaded its share of each batch."""
         shares: list[list[tuple[Iterator[Any], Array]]] = [[] for _ in range(len(self))]
         for owner, at in self._places.items():
             batch_of = self._bounds.searchsorted(at, "right") - 1
-            within, schedule = at - self._bounds[batch_of], self._schedules[owner]
-            for batch, part in zip(batch_of[schedule.bounds[:-1]].tolist(), schedule.parts(), strict=True):
+            within, bounds = at - self._bounds[batch_of], self._schedules[owner].bounds
+            for batch, part in zip(batch_of[bounds[:-1]].tolist(), parts_of(bounds), strict=True):
                 shares[batch].append((tensors[owner], within[part]))
         pool = BufferPool()
         for share in shares:
             pieces, places = [next(batches) for batches, _ in share], [within for _, within in share]
-            yield [_interleaved(field, places, pool) for field in zip(*pieces, strict=True)]
-
-    def _labels(self) -> Iterator[Iterator[Any]]:
-        step = max(_LABELS_AT_ONCE * len(self) // len(self._rows), 1)
-        for first in range(0, len(self), step):
-            bounds = self._bounds[first : first + step + 1].tolist()
-            whole = np.empty(bounds[-1] - bounds[0], np.int64)
-            for source, rows, at in self._by_source(slice(bounds[0], bounds[-1])):
-                if (labels := source.label_array(rows)) is None:
-                    yield map(self._collated, itertools.starmap(slice, itertools.pairwise(bounds)))
-                    break
-                whole[at] = labels
+            if are_images:
+                yield _interleaved(pieces, places, pool)
             else:
-                ends = [bound - bounds[0] for bound in bounds]
-                yield tensors_of(whole, list(itertools.starmap(slice, itertools.pairwise(ends))))
+                yield [_interleaved(field, places, pool) for field in zip(*pieces, strict=True)]
+
+    def _labels(self) -> Iterator[Any]:
+        """A generator, so that the threads have started on the pixels before any label is read."""
+        whole, parts = np.empty(len(self._rows), np.int64), parts_of(self._bounds)
+        for source, rows, at in self._by_source(slice(None)):
+            if (labels := source.label_array(rows)) is None:
+                yield from map(self._collated, parts)
+                return
+            whole[at] = labels
+        yield from tensors_of(whole, parts)
 
     def _collated(self, part: slice) -> Any:
         if self._owners is None:
@@ -121,7 +111,7 @@ def _keys(key: np.uint64, positions: Array, part: slice) -> Array:
     return streams.keys_at(key, positions[part])
 
 
-def _interleaved(pieces: tuple[Any, ...], places: list[Array], pool: BufferPool) -> Any:
+def _interleaved(pieces: Sequence[Any], places: list[Array], pool: BufferPool) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     arrays = [piece.numpy() for piece in pieces]

@@ -4,13 +4,14 @@ import itertools
 import operator
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sized
 from typing import Any
 
 import numpy as np
 import torch
 
 from feedline.aliases import Array
+from feedline.data.dense import DenseColumn
 from feedline.data.ragged import offsets_of
 from feedline.loader.engine import Engine
 from feedline.order.schedule import Schedule, Span
@@ -21,8 +22,9 @@ from feedline.transforms.translation import Steps, Translation
 from feedline.transforms.translation_rules import Form, Untranslatable
 
 _VISION = "torchvision.datasets."
-# Below this, gathering takes less time than handing the work to a thread.
-_BYTES_GATHERED_AT_ONCE = 4 << 20
+# Batches up to this size are gathered by the loop's own thread, a few at a time, so that they stay in its cache.
+_LARGEST_GATHERED_HERE = 4 << 20
+_BYTES_GATHERED_AT_ONCE = 1 << 20
 
 
 class Listed(Schedule):
@@ -43,9 +45,6 @@ class Listed(Schedule):
     def following(self) -> "Listed | None":
         return self.next
 
-    def parts(self) -> list[slice]:
-        return list(itertools.starmap(slice, itertools.pairwise(self.bounds.tolist())))
-
 
 class Source(ABC):
     random = False
@@ -54,7 +53,7 @@ class Source(ABC):
 
     @abstractmethod
     def batches(self, schedule: Listed) -> Iterator[Any]:
-        """A sequence of tensors for each batch. Labels of images are not among them."""
+        """Each batch's tensors. For images it is the one tensor of pixels, without the labels."""
 
     @abstractmethod
     def explain(self) -> str: ...
@@ -75,16 +74,21 @@ class Tensors(Source):
         self.kind = tuple((tensor.dtype, tensor.shape[1:]) for tensor in tensors) if self._arrays else self
 
     def batches(self, schedule: Listed) -> Iterator[Any]:
-        rows, arrays = schedule.rows, self._arrays
-        if arrays is None:
+        if (arrays := self._arrays) is None:
             return self._selected(schedule)
-        if sum(array[0].nbytes for array in arrays.values()) * len(rows) > _BYTES_GATHERED_AT_ONCE:
+        batch_bytes = sum(array.nbytes // len(array) for array in arrays.values()) * schedule.batch_shape[0]
+        if batch_bytes > _LARGEST_GATHERED_HERE:
             engine = engines.for_arrays(self._dataset, arrays, [], "float32", self._pin_memory)
             return engine.batches(schedule, 0, schedule.steps)
-        parts = schedule.parts()
-        return zip(
-            *(tensors_of(np.ascontiguousarray(array[rows]), parts) for array in arrays.values()), strict=True
-        )
+        columns = list(map(DenseColumn, arrays.values()))
+        step = max(_BYTES_GATHERED_AT_ONCE // max(batch_bytes, 1), 1)
+
+        def gathered(first: int) -> Iterator[Any]:
+            bounds = schedule.bounds[first : first + step + 1]
+            rows, parts = schedule.rows[bounds[0] : bounds[-1]], parts_of(bounds - bounds[0])
+            return zip(*[tensors_of(column.take(rows), parts) for column in columns], strict=True)
+
+        return itertools.chain.from_iterable(map(gathered, range(0, schedule.steps, step)))
 
     def explain(self) -> str:
         return f"{len(self._tensors)} tensor(s), gathered a batch or more at a time"
@@ -92,7 +96,7 @@ class Tensors(Source):
     def _selected(self, schedule: Listed) -> Iterator[Any]:
         """For tensors on a device, with gradients, or of a dtype that NumPy lacks."""
         rows = [torch.from_numpy(schedule.rows).to(tensor.device) for tensor in self._tensors]
-        for part in schedule.parts():
+        for part in parts_of(schedule.bounds):
             yield [tensor.index_select(0, own[part]) for tensor, own in zip(self._tensors, rows, strict=True)]
 
 
@@ -111,7 +115,7 @@ class Images(Source):
         self._target_transform = attribute(dataset, "target_transform")
 
     def batches(self, schedule: Listed) -> Iterator[Any]:
-        return self._engine.batches(schedule, 0, schedule.steps)
+        return engines.images_of(self._engine, schedule, len(schedule.rows))
 
     def explain(self) -> str:
         return self._engine.explain()
@@ -125,47 +129,65 @@ class Images(Source):
         """The labels as int64, if that is what PyTorch would collate them to."""
         if self._target_transform is not None:
             return None
-        targets = self._targets(rows)
-        return whole_numbers(targets) if set(map(type, targets)) <= {int, np.int64} else None
+        return _as_int64(self._targets(rows))
 
     @abstractmethod
     def _targets(self, rows: Array) -> Any: ...
 
 
 class Cifar(Images):
+    _labels_name = "targets"
+
     def __init__(self, dataset: Any, rows: Array, pin_memory: bool) -> None:
         super().__init__(dataset)
-        data, self._stored = attribute(dataset, "data"), attribute(dataset, "targets")
-        pixels = as_array(data)
-        if pixels is None or pixels.dtype != np.uint8 or not self._suits(data):
+        pixels, self._stored = self._pixels(attribute(dataset, "data")), attribute(dataset, self._labels_name)
+        if pixels is None or pixels.dtype != np.uint8:
             raise Untranslatable(f"{type(dataset).__name__}.data no longer holds 8-bit images")
         _check_length(dataset, pixels)
-        if len(self._stored) < len(pixels):
-            raise Untranslatable(f"{type(dataset).__name__}.targets is shorter than its data")
+        if not isinstance(self._stored, Sized) or len(self._stored) < len(pixels):
+            raise Untranslatable(f"{type(dataset).__name__}.{self._labels_name} is shorter than its data")
         self._engine = engines.for_arrays(dataset, {"image": pixels}, self._steps, self._dtype, pin_memory)
 
     def label_array(self, rows: Array) -> Array | None:
-        if self._target_transform is None and str(getattr(self._stored, "dtype", "")) in (
-            "int64",
-            "torch.int64",
-        ):
-            return whole_numbers(self._stored, rows)
+        stored = self._stored
+        if self._target_transform is None:
+            if (values := as_array(stored)) is not None and values.dtype == np.int64:
+                return whole_numbers(values, rows)
+            # Reading a list in order is several times faster than picking from it.
+            if (
+                type(stored) is list
+                and 4 * len(rows) > len(stored)
+                and (every := _as_int64(stored)) is not None
+            ):
+                return every.take(rows)
         return super().label_array(rows)
 
-    def _suits(self, data: Any) -> bool:
-        return isinstance(data, np.ndarray) and (data.ndim == 3 or data.shape[3:] == (3,))
+    def _pixels(self, data: Any) -> Array | None:
+        """(N, H, W) or (N, H, W, C), if `data` is of the kind that `__getitem__` is written for."""
+        suits = isinstance(data, np.ndarray) and (data.ndim == 3 or data.shape[3:] == (3,))
+        return as_array(data) if suits else None
 
     def _targets(self, rows: Array) -> Any:
         return picked(self._stored, rows)
 
 
 class Mnist(Cifar):
-    def _suits(self, data: Any) -> bool:
-        return isinstance(data, torch.Tensor) and data.ndim == 3
+    def _pixels(self, data: Any) -> Array | None:
+        return as_array(data) if isinstance(data, torch.Tensor) and data.ndim == 3 else None
 
     def _targets(self, rows: Array) -> Any:
         numbers = whole_numbers(self._stored, rows)
         return list(map(int, picked(self._stored, rows))) if numbers is None else numbers.tolist()
+
+
+class Planar(Mnist):
+    """SVHN and STL10, which keep their images as (N, 3, H, W)."""
+
+    _labels_name = "labels"
+
+    def _pixels(self, data: Any) -> Array | None:
+        suits = isinstance(data, np.ndarray) and data.ndim == 4 and data.shape[1] == 3
+        return as_array(data.transpose(0, 2, 3, 1)) if suits else None
 
 
 class Qmnist(Mnist):
@@ -206,13 +228,23 @@ SOURCES: dict[str, Callable[[Any, Array, bool], Source]] = {
     _VISION + "cifar.CIFAR10.__getitem__": Cifar,
     _VISION + "mnist.MNIST.__getitem__": Mnist,
     _VISION + "mnist.QMNIST.__getitem__": Qmnist,
+    _VISION + "svhn.SVHN.__getitem__": Planar,
+    _VISION + "stl10.STL10.__getitem__": Planar,
     _VISION + "folder.DatasetFolder.__getitem__": Folder,
 }
 """By the origin of `__getitem__`. Each takes the data set, the rows that may be asked for, and `pin_memory`."""
 
 
+def parts_of(bounds: Array) -> list[slice]:
+    return list(itertools.starmap(slice, itertools.pairwise(bounds.tolist())))
+
+
 def tensors_of(values: Array, parts: list[slice]) -> Iterator[Any]:
     return map(torch.from_numpy, map(values.__getitem__, parts))
+
+
+def _as_int64(labels: Any) -> Array | None:
+    return whole_numbers(labels) if set(map(type, labels)) <= {int, np.int64} else None
 
 
 def _check_length(dataset: Any, contents: Any) -> None:

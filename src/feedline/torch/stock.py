@@ -1,7 +1,11 @@
 """Telling PyTorch's and torchvision's own code from users', and reading their lists of numbers."""
 
+import argparse
 import array
+import contextlib
+import dis
 import functools
+import inspect
 import operator
 from typing import Any
 
@@ -12,7 +16,9 @@ from feedline.aliases import Array
 from feedline.transforms.translation_rules import Untranslatable
 
 # What a function that only seeds a worker refers to. With `manual_seed` it would change torchvision's draws.
-_SEEDING = frozenset({"torch", "initial_seed", "np", "numpy", "random", "seed", "get_state", "int"})
+_SEEDING = frozenset({"initial_seed", "random", "seed", "get_state"})
+_SEEDED = ("torch", "numpy", "numpy.random", "random")
+_ASSIGNING = ("STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF")
 _LIGHTNINGS_SEEDING = "utilities.seed.pl_worker_init_function"
 
 
@@ -35,12 +41,28 @@ def only_seeds(function: Any) -> bool:
         _LIGHTNINGS_SEEDING
     ):
         return True
-    if not origin(function) or function.__closure__ or function.__code__.co_argcount != 1:
+    if not inspect.isfunction(function) or function.__code__.co_argcount != 1:
         return False
+    code, known, values = function.__code__, {*_SEEDING, "int"}, outer_names(function)
+    for name, value in values.items():
+        if isinstance(value, argparse.Namespace):
+            known |= {option for option, setting in vars(value).items() if type(setting) is int}
+        elif type(value) is not int and not (inspect.ismodule(value) and value.__name__ in _SEEDED):
+            return False
+        known.add(name)
+    assigns = any(step.opname.startswith(_ASSIGNING) for step in dis.get_instructions(code))
+    return known.issuperset(code.co_names) and not assigns and not any(map(inspect.iscode, code.co_consts))
+
+
+def outer_names(function: Any) -> dict[str, Any]:
+    """The globals and the enclosing functions' variables that a function reads."""
     code = function.__code__
-    return not any(isinstance(constant, type(code)) for constant in code.co_consts) and all(
-        name in _SEEDING or type(function.__globals__.get(name)) is int for name in code.co_names
-    )
+    read = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    values = {name: function.__globals__[name] for name in read if name in function.__globals__}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # Not yet assigned.
+            values[name] = cell.cell_contents
+    return values
 
 
 def as_array(values: Any) -> Array | None:
@@ -74,11 +96,8 @@ def whole_numbers(values: Any, places: Array | None = None) -> Array | None:
 
 def picked(values: Any, places: Array) -> Any:
     """`values[place]` for each place, with the loop in C."""
-    return (
-        operator.itemgetter(*places.tolist())(values)
-        if len(places) > 1
-        else [values[i] for i in places.tolist()]
-    )
+    numbers = places.tolist()
+    return operator.itemgetter(*numbers)(values) if len(numbers) > 1 else [values[i] for i in numbers]
 
 
 def wrapped(rows: Array, length: int) -> Array | None:

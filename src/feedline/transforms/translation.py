@@ -51,7 +51,7 @@ class Translation:
             if isinstance(item, ToTensor | Normalize):
                 self.form = Form.FLOATS
             return [item]
-        name = _stock_name(item)
+        name = stock_name(item)
         if name in _CONTAINERS:
             return self.of_all(item.transforms if name == "Compose" else item)
         if name == "RandomApply":
@@ -130,7 +130,7 @@ def is_from_torch(item: Any) -> bool:
     return any(kind.__module__.startswith(("torchvision.", "torch.nn.")) for kind in type(item).__mro__)
 
 
-def _stock_name(item: Any) -> str:
+def stock_name(item: Any) -> str:
     """The name of an object's class, if all that it does is torchvision's own code."""
     kind = type(item)
     name = getattr(item, "__name__", kind.__name__)

@@ -91,8 +91,10 @@ def equivalent(name: str, item: Any, form: Form) -> Transform | BatchTransform:
             raise ValueError("random values wrap around on uint8 tensors")
         if name == "GaussianNoise" and not item.clip and form is Form.BYTES:
             raise ValueError("without clip, values wrap around on uint8 tensors")
-        if name in ("MixUp", "CutMix") and item._labels_getter.__name__ != "_find_labels_default_heuristic":
-            raise ValueError("it has a labels_getter")
+        if name in ("MixUp", "CutMix"):
+            if getattr(item._labels_getter, "__name__", "") != "_find_labels_default_heuristic":
+                raise ValueError("it has a labels_getter")
+            values["alpha"] = float(item._dist.concentration1)  # It never reads `alpha` again.
         return kind(**values)
     except (TypeError, ValueError) as error:
         raise Untranslatable(f"{name}: {error}") from None
