@@ -188,3 +188,14 @@ def test_the_output_size_can_change_between_epochs():
     assert bytes_of(loader) == bytes_of(
         augmented(numbered(20), 4, transform=T.RandomResizedCrop(12), epoch=1)
     )
+
+
+def test_a_sampler_that_differs_between_ranks_is_not_sharded():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match="shards would overlap"):
+        fl.Loader(numbered(9), 3, sampler=torch.utils.data.RandomSampler(range(9)), shard=(0, 2))
+    alike = [
+        torch.utils.data.RandomSampler(range(8), generator=torch.Generator().manual_seed(1)) for _ in range(2)
+    ]
+    shards = [rows_of(fl.Loader(numbered(8), 2, sampler=alike[rank], shard=(rank, 2))) for rank in range(2)]
+    assert sorted(shards[0] + shards[1]) == list(range(8))

@@ -11,6 +11,7 @@ from feedline.render.targets import STORAGE
 
 # Columns that say whose a row is, rather than what it holds.
 _BOOKKEEPING = ("client", "lane")
+_MOST_THREADS = 1024
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Options:
         one_of("on_error", self.on_error, ("raise", "skip"))
         if self.threads is not None:
             self.threads = whole_number("threads", self.threads, 1)
+            if self.threads > _MOST_THREADS:
+                raise ValueError(f"threads must be at most {_MOST_THREADS:,}, not {self.threads:,}")
         if self.cache is not False and self.cache != "auto":
             self.cache = cache_budget(self.cache).total
 

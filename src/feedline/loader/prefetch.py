@@ -34,8 +34,6 @@ class _Entry(NamedTuple):
 class Prefetcher:
     def __init__(self, delivery: Delivery, thread_count: int) -> None:
         self._delivery, self._pipeline, self._thread_count = delivery, delivery.pipeline, thread_count
-        bus_errors.install()
-        self.workers = threads.workers(thread_count)
         self._pool = BufferPool()
         taken = sum(pool.spare_bytes for pool in list(_pools.values()))
         self._task_work = int(_TASK_WORK * (1 - taken / _BYTES_OF_ALL_LOADERS))
@@ -44,6 +42,8 @@ class Prefetcher:
         self._wanted: dict[object, list[Key]] = {}
         self._spent: dict[Hashable, bytearray] = {}
         self._lock = threading.RLock()
+        bus_errors.install()
+        self.workers = threads.workers(thread_count)
 
     def cut(self, schedule: Schedule) -> Cut:
         if (cut := self._delivery.cut(schedule, self._thread_count)) is not None:

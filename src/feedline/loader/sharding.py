@@ -22,6 +22,12 @@ class Sharding:
                 f"{type(sampler).__name__} already takes one rank's share, and shard= would divide it again: "
                 "leave the sampler out, and use shuffle=True"
             )
+        # PyTorch's random samplers draw from each process's own global generator unless they are given one.
+        if self.is_asked_for and getattr(sampler, "generator", False) is None:
+            raise ValueError(
+                f"{type(sampler).__name__} may draw other rows on each rank, so shards would overlap: use shuffle=True "
+                "or fl.Weighted with seed=, or give it a generator that is seeded alike on all ranks"
+            )
         self._owes_warning = shard is None and not sampler_shards
         self._found: dict[int, tuple[int, int]] = {}
         """By process, since a child that inherits the loader may be another rank."""

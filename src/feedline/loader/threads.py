@@ -23,6 +23,8 @@ class Workers:
         self.forked = False
         """Set in a child process, where these threads do not exist."""
         weakref.finalize(self, self._crew.dismiss).atexit = False
+        # Only now, so that those already started end again if the system refuses one.
+        self._crew.start()
 
 
 class _Crew:
@@ -30,7 +32,10 @@ class _Crew:
         self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self.dismissed = False
         self.busy = [threading.Lock() for _ in range(count)]
-        self.threads = [self._start(lock) for lock in self.busy]
+        self.threads: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self.threads.extend(map(self._start, self.busy))
         _crews.add(self)
 
     def replace(self, thread: threading.Thread) -> None:
