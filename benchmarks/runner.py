@@ -19,9 +19,10 @@ _PROBE = "import importlib.util, sys; sys.exit(not all(map(importlib.util.find_s
 
 @functools.cache
 def interpreter_with(modules):
-    """This interpreter, or else one of the peers' environments; None if none has all of `modules`."""
+    """This interpreter, or else one of the peers' or the tests'; None if none has all of `modules`."""
     peers = Path(os.environ.get("FEEDLINE_PEERS", ROOT / ".peers")).absolute()
-    for python in [sys.executable, *map(str, sorted(peers.glob("*/bin/python")))]:
+    others = [*sorted(peers.glob("*/bin/python")), *sorted(ROOT.glob(".venv-*/bin/python"))]
+    for python in [sys.executable, *map(str, others)]:
         if subprocess.run([python, "-c", _PROBE, *modules], capture_output=True).returncode == 0:
             return python
     return None
