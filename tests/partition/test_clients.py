@@ -94,6 +94,8 @@ def test_the_summary_is_plain_data_and_prints_as_a_table():
     summary = clients.summary()
     assert json.loads(json.dumps(summary)) == summary
     assert "dirichlet(alpha=0.5, seed=1)" in str(summary).splitlines()[0]
+    repaired = partition.dirichlet(labelled(), 12, 0.01, min_size=50)
+    assert repr(repaired).endswith("dirichlet(alpha=0.01, seed=0, min_size=50))")
     assert repr(clients).startswith("Clients(12 clients, 2,000 rows")
 
 

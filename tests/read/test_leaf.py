@@ -36,6 +36,12 @@ def test_files_are_merged_and_real_labels_stay_real(tmp_path):
         fl.read.leaf(tmp_path)
 
 
+def test_classes_written_with_a_point_are_class_ids(tmp_path):
+    write_leaf(tmp_path / "A.JSON", {"a": ([[1], [2]], [3.0, 0.0]), "b": ([[1]], [2])})
+    for dataset in (fl.read.leaf(tmp_path), fl.read.detect(tmp_path)):
+        assert (dataset.column("label").dtype, dataset.column("label").tolist()) == (np.int64, [3, 0, 2])
+
+
 def test_shakespeare_and_sent140(tmp_path):
     plays = fl.read.leaf(write_leaf(tmp_path / "a.json", {"lear": (["to b", "o be"], ["e", " "])}))
     assert plays[1]._asdict() == {"label": " ", "x": "o be", "client": "lear"}
@@ -59,6 +65,10 @@ def test_celeba(tmp_path):
     [
         ({"a": ([[1]], [1, 2])}, {}, "1 'x' and 2 'y'"),
         ({"a": ([[1]], [1])}, {"num_samples": [5]}, "'num_samples' says 5"),
+        ({"a": ([[1]], [1])}, {"num_samples": ["1"]}, "'num_samples' says '1'"),
+        ({"a": ([[1, np.nan]], [1])}, {}, "'x' in user 'a' .* holds nan"),
+        ({"a": ([[1e39]], [1])}, {}, "no finite float32"),
+        ({"a": ([["n/a", 2]], [1])}, {}, "starts with the string 'n/a'"),
         ({"a": ([[1]], [1])}, {"users": ["b"]}, "only one of"),
         ({"a": ([[1]], [1])}, {"user_data": 3}, "not LEAF's JSON"),
         ({"a": ([[1], [1, 2]], [1, 1])}, {}, "numbers of one shape"),

@@ -67,7 +67,7 @@ class Clients(Mapping[Id, Dataset]):
         return Clients, self._parts._replace(rows=stored.narrowed(self.rows))[:]
 
     def __repr__(self) -> str:
-        sizes = f"{self.sizes.min():,} to {self.sizes.max():,} each"
+        sizes = " to ".join(f"{size:,}" for size in sorted({self.sizes.min(), self.sizes.max()})) + " each"
         return f"Clients({len(self):,} clients, {len(self.rows):,} rows, {sizes}: {printable(self.recipe)})"
 
     def _repr_html_(self) -> str:

@@ -28,7 +28,9 @@ class Recipe:
         return replace(self, steps=[*self.steps, step])
 
     def __str__(self) -> str:
-        arguments = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
+        # A minimum that moved rows is part of what makes this split.
+        minimum = {"min_size": self.repair["min_size"]} if self.repair and self.repair["rows_moved"] else {}
+        arguments = ", ".join(f"{name}={value!r}" for name, value in (self.arguments | minimum).items())
         return ", then ".join([f"{self.scheme}({arguments})", *self.steps])
 
 

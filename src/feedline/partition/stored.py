@@ -19,6 +19,7 @@ from feedline.storage import atomic_write
 
 FORMAT = "feedline-clients"
 VERSION = 1
+_REPAIR_COUNTS = ("min_size", "clients_topped_up", "rows_moved")
 
 
 class Parts(NamedTuple):
@@ -60,11 +61,14 @@ def read(path: PathLike, dataset: Dataset) -> Parts:
     try:
         with file:
             header, arrays = _unpack(path, file)
-        recipe = Recipe(**header["recipe"])
+        recipe = _checked_recipe(header["recipe"])
         rows, offsets = (arrays[name].astype(np.int64, casting="same_kind") for name in ("rows", "offsets"))
         ids = Ids.up_to(len(offsets) - 1) if header["ids"] is None else checked_ids(header["ids"])
         length, digests, noisy = int(header["length"]), dict(header["columns"]), dict(header["noisy"])
         labels = {name: arrays[f"noisy{place}"] for place, name in enumerate(noisy)}
+        for name, values in labels.items():
+            if name not in digests or _digest(Dataset({name: values}), name, recipe) != noisy[name]:
+                raise ValueError(f"its noisy {name!r} does not match its fingerprint")
         _check_consistent(rows, offsets, len(ids), length)
     except DataError:
         raise
@@ -114,6 +118,15 @@ def _unpack(path: PathLike, file: BinaryIO) -> tuple[dict[str, Any], dict[str, A
                 f"{path} is of version {header['version']}, but this Feedline reads {VERSION}: upgrade it"
             )
         return header, {name.removesuffix(".npy"): member(name) for name in archive.namelist()}
+
+
+def _checked_recipe(fields: dict[str, Any]) -> Recipe:
+    recipe = Recipe(**fields)
+    names = [recipe.scheme, *recipe.steps, *(name for name in (recipe.by, recipe.owner) if name is not None)]
+    counts = [] if recipe.repair is None else [recipe.repair[name] for name in _REPAIR_COUNTS]
+    if not all(isinstance(name, str) for name in names) or not all(isinstance(n, int) for n in counts):
+        raise ValueError(f"its recipe is {fields!r:.200}")
+    return recipe
 
 
 def _check_consistent(rows: Array, offsets: Array, clients: int, length: int) -> None:

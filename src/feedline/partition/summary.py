@@ -35,13 +35,13 @@ class Summary(dict[str, Any]):
             ("Split", self["split"]),
             ("Clients", f"{self['clients']:,}{empty}"),
             ("Rows", f"{self['rows']:,}{unused}"),
-            ("Rows a client", _range(self["sizes"])),
+            ("Rows a client", spread_text(self["sizes"])),
         ]
         if self["heterogeneity"]:
             distances = "total variation {:.3f}, Hellinger {:.3f}, Jensen-Shannon {:.3f}"
             lines += [
                 ("Classes", f"{self['classes']:,} in column {self['by']!r}"),
-                ("Classes a client", _range(self["classes_per_client"])),
+                ("Classes a client", spread_text(self["classes_per_client"])),
                 ("Heterogeneity", distances.format(*(self["heterogeneity"][name] for name in _DISTANCES))),
             ]
         if self["repair"] and self["repair"]["rows_moved"]:
@@ -61,7 +61,7 @@ def summarise(
         empty_clients=int((sizes == 0).sum()),
         rows=len(rows),
         unused_rows=length - len(rows),
-        sizes=_spread(sizes),
+        sizes=spread_of(sizes),
         repair=recipe.repair and dict(recipe.repair),
         by=by,
         classes=None,
@@ -74,13 +74,13 @@ def summarise(
         held, distances = _compare(codes, offsets, pooled)
         summary.update(
             classes=int(np.count_nonzero(pooled)),
-            classes_per_client=_spread(held),
+            classes_per_client=spread_of(held),
             heterogeneity=dict(zip(_DISTANCES, (distances / len(rows)).tolist(), strict=True)),
         )
     return summary
 
 
-def _spread(values: Array) -> dict[str, float]:
+def spread_of(values: Array) -> dict[str, float]:
     return {
         "min": int(values.min()),
         "median": float(np.median(values)),
@@ -89,7 +89,7 @@ def _spread(values: Array) -> dict[str, float]:
     }
 
 
-def _range(spread: dict[str, float]) -> str:
+def spread_text(spread: dict[str, float]) -> str:
     if spread["min"] == spread["max"]:
         return f"{spread['min']:,}"
     return "{min:,} to {max:,}, median {median:,.10g}".format(**spread)

@@ -96,8 +96,12 @@ class Fields:
                 ) from None
         self.writer.append_ragged(name, content, lengths)
 
-    def add_strings(self, name: str, strings: Sequence[bytes], owner: str) -> None:
+    def add_utf8(self, name: str, strings: Sequence[bytes], owner: str) -> None:
         self.add_text(name, np.frombuffer(b"".join(strings), np.uint8), list(map(len, strings)), owner)
+
+    def add_strings(self, name: str, strings: Sequence[str], owner: str) -> None:
+        # JSON and pickles can spell half a surrogate pair, as cut-off tweets do. UTF-8 cannot.
+        self.add_utf8(name, [string.encode(errors="replace") for string in strings], owner)
 
     def name_clients(self, names: Sequence[str] | Sequence[int]) -> None:
         if "client" in self._firsts:

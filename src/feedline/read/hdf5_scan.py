@@ -186,7 +186,7 @@ class _Scan:
 
     def add_rows(self, name: str, rows: Array, kind: _Type, owner: str) -> None:
         if rows.ndim == 1 and kind.is_text:
-            self.fields.add_strings(name, rows.tolist(), owner)
+            self.fields.add_utf8(name, rows.tolist(), owner)
         elif rows.ndim == 1 and h5py.check_vlen_dtype(kind.dtype) is not None:
             lengths = np.fromiter(map(len, rows), np.int64)
             self.fields.add_ragged(name, np.concatenate(list(rows)), lengths, owner)

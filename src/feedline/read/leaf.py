@@ -17,6 +17,7 @@ from feedline.read.common import dataset_of, existing
 from feedline.read.fields import Fields, stored_columns
 from feedline.read.locate import locate_images, require_all
 
+_VERSION = 2
 _FEMNIST_SHAPE = (28, 28)
 _CELEBA_FOLDER = "raw/img_align_celeba"
 
@@ -32,7 +33,7 @@ def leaf(
     """
     source = existing(path)
     files = _json_files(source, split)
-    found = parsed("leaf", files, lambda writer: _parse(source, files, writer))
+    found = parsed("leaf", files, lambda writer: _parse(source, files, writer), _VERSION)
     columns = stored_columns(found)
     if found.facts["kinds"].get("x") == "text":
         if images is None and columns["x"].item(0).endswith(".jpg"):
@@ -54,7 +55,9 @@ def _json_files(source: Path, split: str | None) -> list[Path]:
     if split in (None, source.name):
         folders.insert(0, source)
     for folder in folders:
-        if files := sorted(file for file in folder.glob("*.json") if not file.name.startswith(".")):
+        if files := sorted(
+            file for file in folder.glob("*.[jJ][sS][oO][nN]") if not file.name.startswith(".")
+        ):
             return files
     raise DataError(f"there are no .json files in {' or '.join(map(str, folders))}")
 
@@ -75,18 +78,23 @@ def _parse(source: Path, files: list[Path], writer: Writer) -> None:
                 owner = f"user {user!r} of {file.name}"
                 _add_inputs(fields, x, owner)
                 if all(isinstance(value, str) for value in y):
-                    fields.add_strings("label", _encoded(y), owner)
+                    fields.add_strings("label", y, owner)
                 else:
                     labels.append(_numbers(fields, "y", y, owner))
                     fields.expect("label", "numbers", labels[-1].shape[1:], owner)
     if not any(counts):
         raise DataError(f"{source} holds no examples")
     if labels:
-        # Together, since one user's real-valued labels may all happen to be whole.
-        fields.store("label", np.concatenate(labels))
+        fields.store("label", _class_ids_if_whole(np.concatenate(labels)))
     places = {user: place for place, user in enumerate(sorted(homes))}
     fields.name_clients(list(places))
     fields.add_owners([places[user] for user in homes], counts)
+
+
+def _class_ids_if_whole(labels: Array) -> Array:
+    """JSON has one kind of number, and some generators write class 3 as 3.0."""
+    are_whole = labels.dtype.kind == "f" and ((labels == labels.round()) & (np.abs(labels) < 2**53)).all()
+    return labels.astype(np.int64) if are_whole else labels
 
 
 def _users(file: Path) -> dict[str, tuple[list[Any], list[Any]]]:
@@ -110,8 +118,8 @@ def _users(file: Path) -> dict[str, tuple[list[Any], list[Any]]]:
             raise DataError(f"{file}: the 'x' and 'y' of user {user!r} must be lists")
         if not len(x) == len(y) == declared.get(user, len(y)):
             raise DataError(
-                f"{file}: user {user!r} has {len(x):,} 'x' and {len(y):,} 'y' values, "
-                f"and 'num_samples' says {declared.get(user, 'nothing')}"
+                f"{file}: user {user!r} has {len(x):,} 'x' and {len(y):,} 'y' values"
+                + (f", and 'num_samples' says {declared[user]!r}" if declared else "")
             )
     return {user: users[user] for user in listed}
 
@@ -119,13 +127,16 @@ def _users(file: Path) -> dict[str, tuple[list[Any], list[Any]]]:
 def _add_inputs(fields: Fields, x: list[Any], owner: str) -> None:
     first = x[0]
     if all(isinstance(row, str) for row in x):
-        fields.add_strings("x", _encoded(x), owner)
+        fields.add_strings("x", x, owner)
     elif isinstance(first, list) and first and isinstance(first[0], str):
         if not all(isinstance(row, list) and list(map(type, row)) == [str] * len(first) for row in x):
-            raise DataError(f"{fields.source}: the rows of 'x' in {owner} are not all {len(first)} strings")
+            raise DataError(
+                f"{fields.source}: 'x' in {owner} starts with the string {first[0]!r:.40}, "
+                f"but its rows are not all {len(first)} strings"
+            )
         fields.expect("x", "text", (len(first),), owner)
         for place, strings in enumerate(zip(*x, strict=True)):
-            fields.add_strings(f"x_{place}", _encoded(strings), owner)
+            fields.add_strings(f"x_{place}", strings, owner)
     else:
         rows = _numbers(fields, "x", x, owner).astype(np.float32)
         fields.expect("x", rows.dtype, rows.shape[1:], owner)
@@ -142,9 +153,6 @@ def _numbers(fields: Fields, key: str, rows: list[Any], owner: str) -> Array:
         raise DataError(
             f"{fields.source}: the rows of {key!r} in {owner} are neither strings nor numbers of one shape"
         )
+    if len(odd := array[~(np.abs(array) <= np.finfo(np.float32).max)]):
+        raise DataError(f"{fields.source}: {key!r} in {owner} holds {odd[0]}, which is no finite float32")
     return array
-
-
-def _encoded(strings: Any) -> list[bytes]:
-    # JSON can spell half a surrogate pair, as cut-off tweets do. UTF-8 cannot.
-    return [string.encode(errors="replace") for string in strings]

@@ -5,6 +5,7 @@ Even NumPy's constructors are kept out of reach: given raw bytes and the object 
 
 import io
 import pickle
+import pickletools
 import re
 from typing import Any
 
@@ -17,6 +18,7 @@ from feedline.errors import DataError
 def unpickle_dictionary(name: str, content: bytes) -> dict[str, Any]:
     """A pickled dictionary, with `str` keys also where Python 2 wrote it. Errors call it `name`."""
     try:
+        _check_claims(content)
         loaded = _Unpickler(io.BytesIO(content), encoding="bytes").load()
         if not isinstance(loaded, dict):
             raise DataError(f"holds a {type(loaded).__name__}, not a dictionary")
@@ -27,11 +29,18 @@ def unpickle_dictionary(name: str, content: bytes) -> dict[str, Any]:
     except DataError as error:
         raise DataError(f"{name} {error}") from None
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise DataError(f"{name} is truncated, damaged or not a pickle ({error!r})") from None
+        raise DataError(f"{name} is truncated, damaged or not a pickle ({error!r:.200})") from None
 
 
 def as_text(value: Any) -> str:
     return value.decode("latin1") if isinstance(value, bytes) else str(value)
+
+
+def _check_claims(content: bytes) -> None:
+    """Python's unpickler allocates whatever a length or a memo slot claims. `genops` only reads what is there."""
+    for count, (opcode, slot, _) in enumerate(pickletools.genops(content)):
+        if opcode.name.endswith("PUT") and (slot or 0) > count:
+            raise ValueError(f"memo slot {slot} is out of turn")
 
 
 class _DtypeState:

@@ -127,7 +127,7 @@ def _add_part(fields: Fields, part: Any, row_length: int, owner: str) -> int:
 def _add_field(fields: Fields, name: str, rows: Any, owner: str) -> None:
     source = fields.source
     if isinstance(rows[0], str) and all(isinstance(row, str) for row in rows):
-        fields.add_strings(name, [row.encode() for row in rows], owner)
+        fields.add_strings(name, rows, owner)
     elif name == "image" and isinstance(rows, list | tuple):
         for row in rows:
             picture = np.atleast_3d(channels_last(_array(source, row, owner)[None])[0])

@@ -60,7 +60,7 @@ def format_of(file: Path) -> str | None:
     for magic, name in ((_HDF5_MAGIC, "hdf5"), (SQLITE_MAGIC, "tff_sqlite"), (b"PAR1", "parquet")):
         if start.startswith(magic):
             return name
-    if file.suffix == ".json" and re.search(rb'"(users|user_data|num_samples)"', start):
+    if file.suffix.lower() == ".json" and re.search(rb'"(users|user_data|num_samples)"', start):
         return "leaf"
     return _BY_SUFFIX.get(file.suffix.lower())
 
