@@ -199,7 +199,9 @@ def demo(
     data: Annotated[
         str | None, Argument(metavar="[DATA]", help=f"{options.DATA_HELP}  [default: scikit-learn's digits]")
     ] = None,
-    clients: Annotated[int | None, Option(min=1, help="How many.  [default: 100, or fewer]")] = None,
+    clients: Annotated[
+        int | None, Option("--clients", "-n", min=1, help="How many.  [default: 100, or fewer]")
+    ] = None,
     alpha: Annotated[float, Option(help="Dirichlet's concentration: smaller is more skewed.")] = 0.5,
     rounds: Annotated[int, Option(min=1, help="Rounds of averaging, of ten clients each.")] = 100,
     out: Annotated[Path, Option("--out", "-o", help="The folder for the two pictures.")] = Path(),

@@ -19,7 +19,10 @@ _DIGEST = re.compile(r"[0-9a-f]{32}")
 _PARTIAL = r"\..+\.[0-9a-f]{12}\.partial"
 _PARSED_FILE = re.compile(rf"\d+|manifest|{_PARTIAL}")
 _SEGMENT = re.compile(rf"\d{{20}}-[0-9a-f]{{8}}\.segment|{_PARTIAL}")
-_DOWNLOADS = {"datasets": "the catalogue's downloads", "remote": "copies of remote files"}
+_DOWNLOADS = {
+    "datasets": "the catalogue's downloads",
+    "remote": "remote files and inflated shards, under a cap",
+}
 _CONTENTS = {"seek": "JPEG seek indexes", "listings": "lists of image files", "unpacked": "unpacked archives"}
 
 
@@ -46,7 +49,7 @@ def show(as_json: bool) -> None:
         for kind, facts in kinds.items()
     ]
     rows += [
-        (kind, output.size(size), f"{_DOWNLOADS[kind]}; never cleared") for kind, size in downloads.items()
+        (kind, output.size(size), f"{_DOWNLOADS[kind]}; not cleared") for kind, size in downloads.items()
     ]
     output.say(f"The cache is {root}{'' if rows else ', and is empty'}. FEEDLINE_CACHE moves it.")
     return output.say_table(rows, ("Folder", "Size", "Holds"), right=[1]) if rows else None

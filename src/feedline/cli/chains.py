@@ -44,6 +44,10 @@ def normalization(chain: list[Any]) -> T.Normalize | None:
     return next((step for step in with_parts(Chain(chain).per_image) if isinstance(step, T.Normalize)), None)
 
 
+def step_names(chain: list[Any]) -> str:
+    return ", ".join(type(step).__name__ for step in chain)
+
+
 def _preset_names() -> list[str]:
     functions = inspect.getmembers(presets, inspect.isfunction)
     own = [name for name, function in functions if function.__module__ == presets.__name__]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.cli import output
+from feedline.cli.chains import step_names
 from feedline.cli.demo_data import Task, task_for
 from feedline.cli.model import FederatedModel
 from feedline.cli.sheet import denormalised, save_sheet, tile
@@ -96,7 +97,7 @@ def _draw_batch(task: Task, seed: int, path: Path) -> int:
     images, names = denormalised(images, task.augment[-1]), task.train.classes or []
     scale = (0.0, 1.0) if task.train.source("image").column.dtype == np.uint8 else scale_of(images)
     tiles = [[tile(image, names[label], scale)] for image, label in zip(images, labels, strict=True)]
-    save_sheet(tiles, ", ".join(type(step).__name__ for step in task.augment), path)
+    save_sheet(tiles, f"A training batch, by {step_names(task.augment)}", path)
     return images[0].size
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.aliases import Array
 from feedline.cli import output
 from feedline.cli.measuring import measure
 from feedline.cli.scanning import some_rows
@@ -13,8 +12,9 @@ from feedline.cli.sources import WINDOW, Source
 from feedline.data.dataset import Dataset
 from feedline.data.display import kind_of
 from feedline.data.encoded import DecodingColumn
-from feedline.partition.categories import categories, has_one_value
+from feedline.partition.categories import categories, has_one_value, is_real, scalars
 from feedline.partition.labels import labelling
+from feedline.partition.summary import spread_of, spread_text
 from feedline.printing import counted, printable
 
 _SAMPLE = 2000
@@ -36,6 +36,9 @@ def inspect(source: Source, split: str | None, sample: int | None, as_json: bool
         "clients": _clients(dataset) if "client" in dataset.columns and len(dataset) else None,
         "classes": _classes(dataset) if "label" in dataset.columns and len(dataset) else None,
     }
+    report["deciles"] = None
+    if report["classes"] and is_real(scalars(dataset, "label")):
+        report.update(deciles=report["classes"], classes=None)
     if as_json:
         output.say_json(report)
     else:
@@ -51,8 +54,8 @@ def _images(dataset: Dataset, sample: int | None) -> dict[str, Any]:
     return {
         "measured": len(found.sizes),
         "unreadable": found.unreadable,
-        "height": _spread(found.sizes[:, 0]),
-        "width": _spread(found.sizes[:, 1]),
+        "height": spread_of(found.sizes[:, 0]) if len(found.sizes) else None,
+        "width": spread_of(found.sizes[:, 1]) if len(found.sizes) else None,
         "mean": [value if math.isfinite(value) else None for value in found.mean.tolist()],
         "std": [value if math.isfinite(value) else None for value in found.std.tolist()],
     }
@@ -60,7 +63,7 @@ def _images(dataset: Dataset, sample: int | None) -> dict[str, Any]:
 
 def _clients(dataset: Dataset) -> dict[str, Any]:
     sizes = categories(dataset, "client", keep_empty=True).sizes
-    return {"count": len(sizes), "rows": _spread(sizes)}
+    return {"count": len(sizes), "rows": spread_of(sizes)}
 
 
 def _classes(dataset: Dataset) -> list[dict[str, Any]] | None:
@@ -80,18 +83,6 @@ def _classes(dataset: Dataset) -> list[dict[str, Any]] | None:
     ]
 
 
-def _spread(values: Array) -> dict[str, float] | None:
-    if not len(values):
-        return None
-    return {"min": int(values.min()), "median": float(np.median(values)), "max": int(values.max())}
-
-
-def _range(spread: Any) -> str:
-    if spread["min"] == spread["max"]:
-        return f"{spread['min']:,}"
-    return "{min:,} to {max:,}, median {median:,.10g}".format(**spread)
-
-
 def _show(report: dict[str, Any]) -> None:
     others = [split for split in report["splits"] if split != report["split"]]
     lines = [
@@ -106,20 +97,20 @@ def _show(report: dict[str, Any]) -> None:
     if images := report["images"]:
         lines += _image_lines(images, report["rows"])
     if clients := report["clients"]:
-        lines += [("Clients", f"{clients['count']:,}"), ("Rows a client", _range(clients["rows"]))]
+        lines += [("Clients", f"{clients['count']:,}"), ("Rows a client", spread_text(clients["rows"]))]
     if classes := report["classes"]:
         sizes = np.array([item["rows"] for item in classes])
-        lines += [("Classes", f"{len(classes):,}"), ("Rows a class", _range(_spread(sizes)))]
+        lines += [("Classes", f"{len(classes):,}"), ("Rows a class", spread_text(spread_of(sizes)))]
     output.say_table(lines)
-    if classes:
+    if balance := classes or report["deciles"]:
         output.say()
-        _show_balance(classes, report["rows"])
+        _show_balance("Class" if classes else "Label", balance, report["rows"])
 
 
 def _image_lines(images: dict[str, Any], rows: int) -> list[tuple[str, str]]:
     lines = []
     if images["measured"]:
-        lines += [("Height", _range(images["height"])), ("Width", _range(images["width"]))]
+        lines += [("Height", spread_text(images["height"])), ("Width", spread_text(images["width"]))]
         for title, key in (("Mean", "mean"), ("Deviation", "std")):
             lines.append(
                 (title, ", ".join("NaN" if value is None else f"{value:.4f}" for value in images[key]))
@@ -133,7 +124,7 @@ def _image_lines(images: dict[str, Any], rows: int) -> list[tuple[str, str]]:
     return lines
 
 
-def _show_balance(classes: list[dict[str, Any]], rows: int) -> None:
+def _show_balance(title: str, classes: list[dict[str, Any]], rows: int) -> None:
     largest, ends = max(item["rows"] for item in classes), _MOST_CLASSES_LISTED // 3
 
     def line(item: dict[str, Any]) -> tuple[str, ...]:
@@ -146,4 +137,4 @@ def _show_balance(classes: list[dict[str, Any]], rows: int) -> None:
         ranked = sorted(classes, key=lambda item: -item["rows"])
         gap = (f"... {len(classes) - 2 * ends:,} more", "", "", "")
         lines = [*map(line, ranked[:ends]), gap, *map(line, ranked[-ends:])]
-    output.say_table(lines, ("Class", "Rows", "Share", ""), right=[1, 2])
+    output.say_table(lines, (title, "Rows", "Share", ""), right=[1, 2])

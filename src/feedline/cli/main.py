@@ -54,8 +54,9 @@ def main(arguments: Sequence[str]) -> int:
 def _explained(error: Exception) -> tuple[int, str]:
     # Known by its method, since newer Typers have a private copy of Click and its exceptions.
     if hasattr(error, "format_message"):
+        message = error.format_message()
         command = getattr(getattr(error, "ctx", None), "command_path", "feedline")
-        return MISUSE, f"{error.format_message()} See '{command} --help'."
+        return MISUSE, f"{message}{'' if message.endswith(('.', '?')) else '.'} See '{command} --help'."
     if isinstance(error, OSError) and error.filename and error.strerror:
         return UNREADABLE, f"{error.filename2 or error.filename}: {error.strerror}"
     if isinstance(error, DataError | OSError):

@@ -10,7 +10,6 @@ from typing import Any
 from rich.cells import cell_len
 
 from feedline.printing import printable
-from feedline.storage import atomic_write
 
 
 def say(text: str = "") -> None:
@@ -86,11 +85,13 @@ def waiting(title: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """`atomic_write`, with errors that name the file that the user asked for."""
+def writing(path: Path) -> Iterator[None]:
+    """Makes the file's folder, and gives errors the name that the user asked for."""
     try:
-        with atomic_write(path) as partial:
-            yield partial
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except FileExistsError:
+        raise OSError(f"{path} cannot be written: {path.parent} is not a folder") from None
     except OSError as error:
         raise OSError(f"{path} cannot be written: {error.strerror or error}") from None
 

@@ -40,11 +40,11 @@ def partition(
     clients = _made(dataset, scheme, given) if load is None else Clients.load(load, dataset)
     summary = clients.summary(given.get("by"))
     if save is not None:
-        with output.writing(save) as partial:
-            clients.save(partial)
+        with output.writing(save):
+            clients.save(save)
     if plot is not None:
-        plot.parent.mkdir(parents=True, exist_ok=True)
-        clients.plot(plot, by=given.get("by"))
+        with output.writing(plot):
+            clients.plot(plot, by=given.get("by"))
     written = {"saved": save and str(save), "plot": plot and str(plot)}
     if as_json:
         output.say_json(summary | written)
@@ -66,6 +66,8 @@ def _made(dataset: Dataset, scheme: str | None, given: dict[str, Any]) -> Client
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in arguments:
             raise ValueError(f"{scheme} needs {_flag(name)}")
+        if isinstance(parameter.default, bool) and not isinstance(arguments.get(name, False), bool):
+            raise ValueError(f"{_flag(name)} is true or false, not {arguments[name]!r}")
     if isinstance(law := arguments.get("sizes"), str):
         arguments["sizes"] = _sizes(law, arguments["num_clients"], arguments.get("seed", 0))
     return make(dataset, **arguments)

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.cli import output
-from feedline.cli.chains import chain_for, normalization
+from feedline.cli.chains import chain_for, normalization, step_names
 from feedline.cli.scanning import some_rows
 from feedline.cli.sheet import Tile, denormalised, picture_format, save_sheet, tile
 from feedline.cli.sources import Source
@@ -46,7 +46,7 @@ def preview(
             groups, _augmented(dataset.subset(rows), chain, seed, epoch, scale), strict=True
         ):
             group += tiles[: views + 1 - len(group)]
-    shown = f"each as stored, then {counted(views, 'view')} by '{preset}'" if views else "as stored"
+    shown = f"each as stored, then {counted(views, 'view')} by {step_names(chain)}" if views else "as stored"
     save_sheet(groups, f"{Path(str(source)).name or source} ({source.chosen(split)}): {shown}", out)
     output.say(f"Wrote {out}: {counted(len(groups), 'sample')}, {shown}.")
 

@@ -56,8 +56,8 @@ def save_sheet(groups: Sequence[Sequence[Tile]], title: str, path: Path) -> None
             sheet.paste(picture, (left + (TILE - picture.width) // 2, top + (TILE - picture.height) // 2))
             end = next((later for later in range(place + 1, len(group)) if group[later].caption), len(group))
             draw.text((left, top + TILE + 2), _fitted(caption, font, (end - place) * TILE), "black", font)
-    with writing(path) as partial:
-        sheet.save(partial, picture_format(path))
+    with writing(path):
+        sheet.save(path, picture_format(path))
 
 
 def _font(size: int) -> Any:

@@ -38,7 +38,11 @@ class Source:
     def chosen(self, split: str | None) -> str:
         from feedline.read.detect import chosen_split
 
-        return chosen_split(self, self.splits, split)
+        splits = self.splits
+        try:
+            return chosen_split(self, splits, split)
+        except DataError as error:
+            raise ValueError(f"{error}: choose one with --split") from None
 
     def chosen_or_all(self, splits: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(map(self.chosen, splits))) or self.splits
