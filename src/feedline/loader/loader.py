@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,9 @@ class Loader(EngineFacade):
     Order and random draws depend only on `seed`, the epoch and the position in the global order. The
     manual's page on the Loader describes each option.
     """
+
+    batch_sampler = None
+    """Lightning expects it of whatever has a `sampler`."""
 
     def __init__(
         self,
@@ -101,7 +105,7 @@ class Loader(EngineFacade):
             schedule = self._schedule(progress.epoch + 1, 0)
         self._progress = _Progress(schedule.epoch, schedule.start, schedule.division)
         self._epochs.forget_draw()
-        return _counted(self._engine.batches(schedule, 0, schedule.steps), self._progress)
+        return self._counted(self._engine.batches(schedule, 0, schedule.steps), self._progress)
 
     def __len__(self) -> int:
         """The steps of a whole epoch, which are the same on every rank."""
@@ -119,12 +123,15 @@ class Loader(EngineFacade):
         """The epoch under way, or the one that was set or restored."""
         return self._progress.epoch
 
+    @property
+    def sampler(self) -> SimpleNamespace:
+        """For `loader.sampler.set_epoch(n)`, by which Lightning and many scripts announce each epoch."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
+
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next `iter()`. Setting the epoch that was just restored keeps its offset."""
         progress, epoch = self._progress, whole_number("epoch", epoch)
-        self._progress = _Progress(
-            epoch, progress.start if progress.division is None and epoch == progress.epoch else 0
-        )
+        self._progress = _Progress(epoch, 0 if progress.steps or epoch != progress.epoch else progress.start)
 
     def set_transform(self, transform: Any) -> None:
         """Use another chain from the next `iter()` on, as for growing the images during training."""
@@ -160,10 +167,13 @@ class Loader(EngineFacade):
     def _schedule(self, epoch: int, start: int) -> EpochSchedule:
         return EpochSchedule(self._epochs, self.seed, epoch, start, self._sharding.current())
 
-
-def _counted(batches: Iterator[Any], progress: _Progress) -> Iterator[Any]:
-    for progress.steps, batch in enumerate(batches, 1):
-        yield batch
+    def _counted(self, batches: Iterator[Any], progress: _Progress) -> Iterator[Any]:
+        # Lightning sets the epoch between `iter()` and the first batch, which PyTorch's lazy samplers allow.
+        if self._progress.division is None:
+            yield from self
+            return
+        for progress.steps, batch in enumerate(batches, 1):
+            yield batch
 
 
 def _drawn_seed() -> int:
