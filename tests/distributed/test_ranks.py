@@ -7,8 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
-from support.launching import run, script, torchrun
-from support.pictures import encoded, picture, write_folder
+from support.launching import EXAMPLES, numbers, photographs, run, script, torchrun, write_cifar
+from support.pictures import write_folder
 from support.shards import write_tar
 
 import feedline as fl
@@ -67,10 +67,6 @@ JOB = """
 """
 
 
-def photographs(count):
-    return {f"{n % 3}/{n:02}.jpg": encoded(picture(200 + n, 300, seed=n), quality=95) for n in range(count)}
-
-
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
     """Three ranks, killed in the middle of an epoch, and then two."""
@@ -103,6 +99,31 @@ def test_a_job_killed_on_three_ranks_resumes_on_two_with_the_samples_and_pixels_
     before, after = (json.loads((reports / name).read_text()) for name in ("before", "after"))
     assert len(before) == 24
     assert before + after == alone(reports, epoch=1)
+
+
+def test_ddp_goes_on_from_its_checkpoint_on_fewer_ranks(tmp_path):
+    write_cifar(tmp_path / "data")
+    arguments = ["--epochs=3", "--batch-size=16", "--save-every=4"]
+    # The example itself, but it dies in its 17th step: 11 make an epoch, and 4 more were saved.
+    dying = script(
+        tmp_path,
+        f"""
+        import itertools, os, runpy, signal
+        from torch.optim.optimizer import register_optimizer_step_pre_hook
+        steps = itertools.count(1)
+        register_optimizer_step_pre_hook(lambda *_: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 17 else None)
+        runpy.run_path({str(EXAMPLES / "ddp.py")!r}, run_name="__main__")
+        """,
+    )
+    output = run(*torchrun(3), dying, *arguments, cwd=tmp_path, fails=True)
+    output += run(*torchrun(2), EXAMPLES / "ddp.py", *arguments, cwd=tmp_path)
+    epochs = numbers(r"epoch (\d+): trained on (\d+), (\d+) of (\d+) right", output)
+    assert [(epoch, trained, scored) for epoch, trained, _, scored in epochs] == [
+        (0, 505, 101),
+        (1, 505 - 4 * 48, 101),
+        (2, 505, 101),
+    ]
+    assert epochs[-1][2] > 80
 
 
 def test_prepare_on_a_process_pool_that_has_neither_the_callers_cache_nor_its_indexes(tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 """Real multi-process jobs, on loopback only."""
 
 import contextlib
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -10,9 +12,26 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+from support.pictures import encoded, picture
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "distributed"
+_FENCE = Path(__file__).parent / "fence"
 _FOREIGN = ("RAY_ADDRESS", "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_REPORT = """
+import json, os, sys
+import numpy as np
+import feedline as fl
+from feedline.loader.launchers import ranks_on_node
+
+def report():
+    loader = fl.Loader(fl.from_arrays(label=np.arange(8)), 1, shard="auto")
+    rows = [int(labels[0]) for (labels,) in loader]
+    frameworks = [name for name in ("torch", "jax", "ray", "paddle", "mindspore", "mpi4py") if name in sys.modules]
+    with open(os.path.join(FOLDER, f"{os.getpid()}.report"), "w") as file:
+        json.dump([rows, ranks_on_node(), loader.stats()["threads"], frameworks], file)
+"""
+HALVES = [[[0, 2, 4, 6], 2], [[1, 3, 5, 7], 2]]
+"""The `reports` of two ranks on one machine."""
 
 
 def free_port():
@@ -40,6 +59,11 @@ def started(*command, cwd, **variables):
     # PyTorch looks up a name for each peer's address. This keeps the C library from asking a name server.
     environment.update(RES_OPTIONS="attempts:0")
     environment.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu", OMP_NUM_THREADS="1", **variables)
+    # Ray's workers would otherwise yield to everything else on a busy machine, and be given up on.
+    environment.update(RAY_worker_niceness="0", RAY_worker_register_timeout_seconds="400")
+    environment.update(RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S="400", RAY_agent_register_timeout_ms="400000")
+    strays = Path(cwd, "beyond-loopback")
+    environment.update(PYTHONPATH=f"{_FENCE}{os.pathsep}{EXAMPLES}", FENCE_NOTES=str(strays))
     options = {
         "stdout": subprocess.PIPE,
         "stderr": subprocess.STDOUT,
@@ -53,13 +77,31 @@ def started(*command, cwd, **variables):
             # A launcher passes this on to its ranks.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
+    assert not strays.exists(), strays.read_text()
 
 
 def run(*command, cwd, fails=False, **variables):
     with started(*command, cwd=cwd, **variables) as process:
-        output, _ = process.communicate(timeout=400)
+        output, _ = process.communicate(timeout=550)
     assert bool(process.returncode) == fails, output[-6000:]
     return output
+
+
+def numbers(pattern, output):
+    return [tuple(map(int, found)) for found in re.findall(pattern, output)]
+
+
+def reporting_script(folder, *lines):
+    """A job of `lines`, in which `report()` leaves a rank's rows and its share of the machine in a file."""
+    return script(folder, f"FOLDER = {str(folder)!r}" + _REPORT + "\n".join(lines))
+
+
+def reports(folder, fields=slice(2)):
+    return sorted(json.loads(file.read_text())[fields] for file in folder.glob("*.report"))
+
+
+def photographs(count):
+    return {f"{n % 3}/{n:02}.jpg": encoded(picture(200 + n, 300, seed=n), quality=95) for n in range(count)}
 
 
 def write_cifar(root, train=505, test=101):
