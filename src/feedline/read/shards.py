@@ -128,7 +128,7 @@ class CellColumn(Column):
             try:
                 values[place] = self._convert(packed[place].tobytes())
             except Exception as error:
-                raise DataError(f"{self.describe(rows[place])} cannot be decoded: {error}") from None
+                raise DataError(f"{self.describe(rows[place])} cannot be decoded: {error!r}") from None
         return values
 
 

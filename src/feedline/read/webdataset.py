@@ -156,10 +156,7 @@ def _value(field: str, data: bytes) -> Any:
     """By extension. Anything unknown stays bytes: pickles above all, which would run code."""
     rest, _, extension = field.rpartition(".")
     if extension == "gz":
-        inflated = gzip.GzipFile(fileobj=io.BytesIO(data)).read(_LARGEST_INFLATED_MEMBER + 1)
-        if len(inflated) > _LARGEST_INFLATED_MEMBER:
-            raise ValueError("it inflates to over 1 GiB")
-        return _value(rest, inflated)
+        return _value(rest, _inflated(data))
     if extension in ("txt", "text", "transcript"):
         return data.decode("utf-8-sig")
     if extension in ("cls", "cls2", "index", "inx", "id"):
@@ -167,3 +164,12 @@ def _value(field: str, data: bytes) -> Any:
     if extension in ("json", "jsn"):
         return json.loads(data)
     return np.load(io.BytesIO(data), allow_pickle=False) if extension == "npy" else data
+
+
+def _inflated(data: bytes) -> bytes:
+    # In steps, because a read sets aside all that it is asked for.
+    stream, inflated = gzip.GzipFile(fileobj=io.BytesIO(data)), io.BytesIO()
+    while inflated.write(stream.read(1 << 16)):
+        if inflated.tell() > _LARGEST_INFLATED_MEMBER:
+            raise ValueError("it inflates to over 1 GiB")
+    return inflated.getvalue()
