@@ -73,10 +73,11 @@ class SeekIndex:
                 record = self._unsaved.get(key, b"")
                 if len(record) == stop - start:
                     into[start:stop], waiting[place] = record, True
-        paths, rows, saved = self._find(keys, sizes)
-        if not (saved | waiting).all() and time.monotonic() - self._looked > _LOOK_AGAIN_SECONDS:
-            self._look()
-            paths, rows, saved = self._find(keys, sizes)
+        known = self._known
+        rows = _entries(known[1], keys)
+        if not ((rows[_SIZE] == sizes) | waiting).all() and (latest := self._latest()) is not known:
+            known, rows = latest, _entries(latest[1], keys)
+        paths, saved = known[0], rows[_SIZE] == sizes
         places = np.flatnonzero(saved & ~waiting)
         if len(places):
             names = [paths[segment] for segment in rows[_SEGMENT, places].tolist()]
@@ -87,9 +88,7 @@ class SeekIndex:
 
     def has(self, keys: Array) -> Array:
         """Which keys have a saved record, right or wrong."""
-        if time.monotonic() - self._looked > _LOOK_AGAIN_SECONDS:
-            self._look()
-        return _entries(self._known[1], keys)[_SIZE] > 0
+        return _entries(self._latest()[1], keys)[_SIZE] > 0
 
     def asked_before(self, keys: Array) -> Array:
         """Which keys this has been called with before, and a few others."""
@@ -133,10 +132,12 @@ class SeekIndex:
             except OSError:  # A full or read-only disk is tried again only now and then.
                 self._due_bytes = sys.maxsize
 
-    def _find(self, keys: Array, sizes: Array) -> tuple[list[bytes], Array, Array]:
-        paths, tables = self._known
-        rows = _entries(tables, keys)
-        return paths, rows, rows[_SIZE] == sizes
+    def _latest(self) -> tuple[list[bytes], list[Array]]:
+        # A thread that did not wait for another's look would scan files that have a record.
+        with lock:
+            if time.monotonic() - self._looked > _LOOK_AGAIN_SECONDS:
+                self._look()
+            return self._known
 
     def _look(self) -> None:
         """Take in the segments written since the last look. Of two records of one key, the later counts."""
