@@ -1,13 +1,29 @@
 """JPEG folders: the first pass, later passes with the seek index alone, and with the pixel cache."""
 
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
 import feedline as fl
 from benchmarks import ours
-from benchmarks.inputs import few_photographs, photographs
-from benchmarks.peers import peer, peers_for
-from benchmarks.rows import Measure, Row
-from benchmarks.workloads import read_once
+from benchmarks.inputs import few_photographs, kept, photographs
+from benchmarks.peers import peer, peers_for, pytorch
+from benchmarks.rows import Measure, Row, Skip
+from benchmarks.workloads import BATCH, count, read_once, steady_rate
 
 _TARGETS = {"imagenet": (1.5, 2.5, 10), "imagenet-plain": (1.2, 2, 4), "imagenet-eval": (1.2, 1.5, 8)}
+_REOPENING = """
+import re, sys, time
+start = time.perf_counter()
+import feedline as fl
+assert len(fl.read.image_folder(sys.argv[1])) == 1_000_000
+print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 
 
 def first_pass(workload, folder, rehearsal):
@@ -17,16 +33,117 @@ def first_pass(workload, folder, rehearsal):
     )
 
 
+def indexed(workload, folder):
+    batches = ours.loader(fl.read.image_folder(folder).prepare(), workload, cache=False)
+    return steady_rate(lambda: count(batches))
+
+
+def cached(workload, folder):
+    batches = ours.loader(fl.read.image_folder(folder), workload)
+    count(batches)  # Where fresh memory is slow, the cache fills in the second epoch.
+    return steady_rate(lambda: count(batches))
+
+
+def beside_busy_python(folder, cache):
+    """`imagenet` while the main thread runs Python, and gives up the GIL only when it is made to."""
+    batches, rates = ours.loader(fl.read.image_folder(folder).prepare(), "imagenet", cache=cache), []
+    for _ in range(2):
+        count(batches)
+    consumer = threading.Thread(target=lambda: rates.append(steady_rate(lambda: count(batches), windows=1)))
+    consumer.start()
+    while consumer.is_alive():
+        sum(range(1000))
+    return rates[0]
+
+
+def thousand_photographs():
+    return photographs(8 * BATCH)
+
+
+def index_share(folder):
+    """The seek index's bytes, as a percentage of the files'."""
+    fl.read.image_folder(folder).prepare()
+    roots = Path(os.environ["FEEDLINE_CACHE"], "seek"), Path(folder)
+    index, files = (sum(path.stat().st_size for path in root.rglob("*.*")) for root in roots)
+    return 100 * index / files
+
+
+def million_files():
+    """A thousand folders of a thousand names, which are links to one empty file a folder."""
+
+    def make(root):
+        for label in range(1000):
+            (folder := root / f"n{label:08}").mkdir(parents=True)
+            first, *others = (f"{folder}/{folder.name}_{number}.JPEG" for number in range(1000))
+            Path(first).touch()
+            for other in others:
+                os.link(first, other)
+        time.sleep(2)  # The listing of a folder that has only just changed is not kept.
+
+    return kept("million-files", make)
+
+
+def opening(folder):
+    """Seconds and peak megabytes of new processes that open the folder, their imports included."""
+    if sys.platform != "linux":
+        raise Skip("peak memory is read from /proc")
+    runs = [subprocess.check_output([sys.executable, "-c", _REOPENING, folder]).split() for _ in range(3)]
+    (first, _), *later = np.array(runs, float)
+    seconds, kibibytes = np.min(later, axis=0)
+    return {"first": first, "again": seconds, "megabytes": kibibytes * 1024 / 1e6}
+
+
+def top_one_differences(folder):
+    """The percentage of distinct photographs whose label from ResNet-18 depends on the loader."""
+    import torch
+    import torchvision
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    model = torchvision.models.resnet18().eval()
+    try:
+        model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    except OSError as error:
+        raise Skip(f"the weights cannot be fetched: {type(error).__name__}") from error
+    theirs = torchvision.datasets.ImageFolder(folder, pytorch.chain("imagenet-eval"))
+    rows = sorted({Path(path).read_bytes(): row for row, (path, _) in enumerate(theirs.samples)}.values())
+    dataset = fl.read.image_folder(folder).subset(rows).prepare()
+    loaders = (
+        ours.loader(dataset, "imagenet-eval", shuffle=False, cache=False),
+        torch.utils.data.DataLoader(torch.utils.data.Subset(theirs, rows), BATCH),
+    )
+    with torch.inference_mode():
+        left, right = (torch.cat([model(images).argmax(1) for images, _ in each]) for each in loaders)
+    return 100 * (left != right).double().mean().item()
+
+
 def _rows(workload, first_target, indexed_target, cached_target):
     first = Measure(first_pass, [workload, photographs, few_photographs], repeat=2)
-    indexed = Measure(ours.steady, [workload, photographs, {"cache": False}])
-    cached = Measure(ours.steady, [workload, photographs])
-    from_jpegs = peers_for(workload, photographs)
+    from_jpegs, from_pixels = peers_for(workload, photographs), [peer("ffcv-raw", workload, photographs)]
     return [
         Row(f"{workload}-first", first, from_jpegs, first_target),
-        Row(f"{workload}-indexed", indexed, from_jpegs, indexed_target),
-        Row(f"{workload}-cached", cached, [peer("ffcv-raw", workload, photographs)], cached_target),
+        Row(f"{workload}-indexed", Measure(indexed, [workload, photographs]), from_jpegs, indexed_target),
+        Row(f"{workload}-cached", Measure(cached, [workload, photographs]), from_pixels, cached_target),
     ]
 
 
-ROWS = [row for workload, targets in _TARGETS.items() for row in _rows(workload, *targets)]
+_BUSY_NOTE = "beside a main thread that runs pure Python without a pause"
+_MILLION = Measure(opening, [million_files])
+_MODEL_NEEDS = ["simplejpeg", "torchvision", "huggingface_hub", "safetensors"]
+
+ROWS = [
+    *(row for workload, targets in _TARGETS.items() for row in _rows(workload, *targets)),
+    Row("imagenet-busy-indexed", Measure(beside_busy_python, [thousand_photographs, False]), note=_BUSY_NOTE),
+    Row("imagenet-busy-cached", Measure(beside_busy_python, [thousand_photographs, "auto"]), note=_BUSY_NOTE),
+    Row("index-size", Measure(index_share, [thousand_photographs]), target=5, unit="% of data"),
+    Row("million-open", _MILLION["first"], unit="s"),
+    Row("million-reopen", _MILLION["again"], target=1, unit="s"),
+    Row("million-memory", _MILLION["megabytes"], target=200, unit="MB"),
+    Row(
+        "top-1-differs",
+        Measure(top_one_differences, [thousand_photographs], needs=_MODEL_NEEDS),
+        target=2,
+        unit="%",
+        note="of photographs, for a pretrained ResNet-18 through Feedline and through torchvision",
+    ),
+]
