@@ -63,6 +63,6 @@ $(eval $(call environment,arrays,jax paddlepaddle tensorflow-cpu,$(FRAMEWORK_TES
 $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS) -k "mindspore"))
 
 # The pytest plugins of borrowed packages may not match the versions that hide them.
-CLUSTER_TESTS := tests/distributed/test_engines.py tests/partition/test_flower_datasets.py
+CLUSTER_TESTS := tests/distributed/test_engines.py tests/dropin/test_trainers.py tests/partition/test_flower_datasets.py
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
-$(eval $(call environment,cluster,"flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))
+$(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))
