@@ -13,7 +13,6 @@ from benchmarks.rows import Measure, Row
 from benchmarks.workloads import (
     BATCH,
     CLIENT_BATCH,
-    CLIENTS,
     CLIENTS_A_ROUND,
     CORES,
     IN_MEMORY,
@@ -45,6 +44,7 @@ def _cifar():
 
 def cifar(module, variant):
     from torch.utils import data
+    from torchvision.transforms import v2
 
     class Handwritten(data.Sampler):
         def __iter__(self):
@@ -53,9 +53,11 @@ def cifar(module, variant):
     dataset, options = _cifar(), {"batch_size": BATCH, "shuffle": True, **WORKERS}
     if variant == "small-batches":
         options["batch_size"] = 8
-    elif variant == "weighted":
-        weights = 1 + np.array(dataset.targets)
-        options.update(shuffle=False, sampler=data.WeightedRandomSampler(weights, len(weights)))
+    elif variant == "single-samples":
+        dataset, options = data.Subset(dataset, range(10_000)), {"shuffle": True}
+    elif variant == "mixing":
+        mix = v2.RandomChoice([v2.MixUp(num_classes=10), v2.CutMix(num_classes=10)])
+        options["collate_fn"] = lambda batch: mix(*data.default_collate(batch))
     elif variant == "distributed":
         options.update(shuffle=False, sampler=data.DistributedSampler(dataset, 8, 0))
     elif variant == "own-sampler":
@@ -68,23 +70,32 @@ def cifar(module, variant):
     return steady_rate(lambda: count(loader))
 
 
-def clients(module):
+def _tensors(width):
+    import torch
+
+    return torch.utils.data.TensorDataset(torch.rand(50_000, width), torch.arange(50_000))
+
+
+def clients(module, make, size):
     """A new loader for each client in each round. Workers would only slow PyTorch down."""
     from torch.utils.data import Subset
 
-    dataset, DataLoader = _cifar(), _loader_class(module)
-    parts = np.random.default_rng(0).permutation(len(dataset)).reshape(CLIENTS, -1)[:CLIENTS_A_ROUND].tolist()
+    dataset, DataLoader = _cifar() if make == "cifar" else _tensors(784), _loader_class(module)
+    parts = np.random.default_rng(0).permutation(len(dataset)).reshape(-1, size)[:CLIENTS_A_ROUND].tolist()
     return steady_rate(
         lambda: sum(count(DataLoader(Subset(dataset, rows), CLIENT_BATCH, shuffle=True)) for rows in parts)
     )
 
 
-def tensors(module, width):
-    """Workers slow PyTorch down here too."""
-    import torch
+def first_batches(module):
+    """`next(iter(loader))` at every step."""
+    loader = _loader_class(module)(_cifar(), 32, shuffle=True)
+    return steady_rate(lambda: count([next(iter(loader))]))
 
-    dataset = torch.utils.data.TensorDataset(torch.rand(50_000, width), torch.arange(50_000))
-    loader = _loader_class(module)(dataset, BATCH, shuffle=True)
+
+def tensors(module, width, batch_size):
+    """Workers slow PyTorch down here too."""
+    loader = _loader_class(module)(_tensors(width), batch_size, shuffle=True)
     return steady_rate(lambda: count(loader))
 
 
@@ -114,9 +125,20 @@ ROWS = [
     _row("folder-plain-first", folder_first_pass, "imagenet-plain", photographs, few_photographs, target=3),
     *(
         _row(name, cifar, name)
-        for name in ("small-batches", "weighted", "distributed", "own-sampler", "concatenated")
+        for name in (
+            "small-batches",
+            "single-samples",
+            "distributed",
+            "own-sampler",
+            "concatenated",
+            "mixing",
+        )
     ),
-    _row("clients", clients),
-    _row("tensors", tensors, 32),
-    _row("tensors-wide", tensors, 3072),
+    _row("first-batches", first_batches),
+    _row("clients", clients, "cifar", 500),
+    _row("clients-tiny", clients, "cifar", 20),
+    _row("clients-tensors", clients, "tensors", 500),
+    _row("tensors", tensors, 32, BATCH),
+    _row("tensors-tiny", tensors, 32, 2),
+    _row("tensors-wide", tensors, 3072, BATCH),
 ]

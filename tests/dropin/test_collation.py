@@ -46,7 +46,7 @@ def test_batches_are_mixed_as_torchvision_mixes_them(dataset, collate):
             if not torch.allclose(images, kept * plain + (1 - kept) * other, atol=1e-5):
                 pasted = (images != plain).any(dim=0).any(dim=0)
                 assert torch.equal(images, torch.where(pasted, other, plain))
-                assert pasted.float().mean() == pytest.approx(1 - kept, abs=1e-6)
+                assert_equal(pasted.float().mean(), 1 - kept, 1e-6)
             weights[-1].append(round(float(kept), 4))
     assert "each batch" in loader.explain() and stats.ks_2samp(*weights).pvalue > 1e-3
 

@@ -103,7 +103,7 @@ def test_svhn_and_stl10(tmp_path, monkeypatch):
 
 
 def test_passes_long_enough_for_the_threads(tmp_path):
-    dataset, other = cifar(tmp_path, 1100), cifar(tmp_path, 1100, seed=1)
+    dataset, other = cifar(tmp_path, 1200), cifar(tmp_path, 900, seed=1)
     compare_passes(dataset + other, 96, shuffle=True, passes=1)
 
 

@@ -1,18 +1,18 @@
 """The drop-in inside Lightning and Accelerate, which rebuild loaders from their attributes."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 import torchvision
 from support.dropin import cifar, compare
+from support.launching import run, script, torchrun
 from torch.utils import data
 
 from feedline.torch import DataLoader, take_over
 
+TESTS = Path(__file__).parents[1]
 pytestmark = pytest.mark.filterwarnings("ignore:.*(workers|deprecated)")
 
 
@@ -75,12 +75,12 @@ RUNS = {"lightning": lightning_run, "accelerate": accelerate_run}
 def compare_runs(library, folder, **options):
     dataset, patches = cifar(folder), pytest.MonkeyPatch()
 
-    def script(kind):
+    def training(kind):
         forbid_pytorchs_path(kind, patches)
         return RUNS[library](kind, dataset, **options)
 
     try:
-        return compare(script)
+        return compare(training)
     finally:
         patches.undo()
 
@@ -95,18 +95,15 @@ def test_one_process(tmp_path, monkeypatch, library):
 def test_two_ranks(tmp_path):
     for library in RUNS:
         pytest.importorskip(library)
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    search = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", ".")])
-    environment = {
-        **os.environ,
-        "PYTHONPATH": search,
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    }
-    subprocess.run([sys.executable, *launcher, *meeting, __file__, tmp_path], check=True, env=environment)
+    source = f"""
+        import runpy, sys
+        sys.path.append({str(TESTS)!r})
+        runpy.run_path({__file__!r})["on_each_rank"]()
+    """
+    run(*torchrun(2), script(tmp_path, source), cwd=tmp_path)
 
 
-if __name__ == "__main__":
-    own_folder = Path(sys.argv[1], os.environ["RANK"])
+def on_each_rank():
+    own_folder = Path(os.environ["RANK"])
     assert len(compare_runs("lightning", own_folder, strategy="ddp", devices=2)[0]) == 2 + 2 * (4 + 2) + 2
     assert compare_runs("accelerate", own_folder)[2] == 4

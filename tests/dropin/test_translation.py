@@ -158,6 +158,8 @@ def _patched():
         ([v2.ToImage(), v2.ToDtype(torch.float16, scale=True)], "float16"),
         ([v1.ToTensor(), v1.ConvertImageDtype(torch.uint8)], "uint8"),
         ([v1.ToTensor(), v1.ToPILImage(), v1.ToTensor()], "ToPILImage"),
+        ([v1.ToTensor(), v1.Normalize(MEAN, STD), v1.RandomAdjustSharpness(2)], "before Normalize"),
+        ([v1.ToTensor(), v1.Resize(50, BICUBIC), v2.ColorJitter(hue=0.1)], "before Resize"),
         ([v1.ToTensor(), v1.Normalize(120, 60)], "0..255"),
         ([v1.Grayscale(), v1.ToTensor(), v2.Normalize(MEAN, STD)], "1 channel"),
         ([v2.ToImage(), v2.Pad(2, {tv_tensors.Image: 99, "others": 0})], "fill"),

@@ -13,6 +13,9 @@ from feedline.torch.layout import Layout
 from feedline.torch.runs import Run
 from feedline.torch.sampling import Block, blocks_of, drawn_seed
 
+# In a pass of more samples than this, loading the first batch on its own adds little.
+_LONG = 2048
+
 
 class Pass:
     def __init__(
@@ -89,8 +92,14 @@ class Pass:
 
     def _begin_run(self) -> None:
         """Where blocks are single batches, half are loaded while the loop consumes the other half."""
-        self._run = self._next_run or self._take((len(self._waiting) + 1) // 2)
-        self._next_run, self._batches = self._take(len(self._waiting)), None
+        waiting, self._batches = self._waiting, None
+        if not self._num_yielded and waiting and len(waiting[0].counts) > 1 and len(waiting[0].rows) > _LONG:
+            # Scripts that take `next(iter(loader))` at every step would pay for a whole prefetch each time.
+            waiting[:1] = waiting[0].split(1)
+            self._run = self._take(1)
+        else:
+            self._run = self._next_run or self._take((len(waiting) + 1) // 2)
+            self._next_run = self._take(len(waiting))
         if self._run is None:
             raise StopIteration
         if self._next_run is not None:

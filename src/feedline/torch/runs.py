@@ -49,9 +49,8 @@ class Run:
         return self.block.rows[self._bounds[batch] : self._bounds[batch + 1]].tolist()
 
     def starting_at(self, batch: int) -> "Run":
-        start = int(self._bounds[batch])
-        rest = Block(self.block.rows[start:], self.block.counts[batch:])
-        return Run(self._layout, rest, self._key, self._position + start)
+        done, rest = self.block.split(batch)
+        return Run(self._layout, rest, self._key, self._position + len(done.rows))
 
     def precede(self, later: "Run") -> None:
         """Let the threads go on into `later`."""

@@ -30,6 +30,10 @@ class Block(NamedTuple):
     def joined(cls, blocks: "list[Block]") -> "Block":
         return blocks[0] if len(blocks) == 1 else cls(*map(np.concatenate, zip(*blocks, strict=True)))
 
+    def split(self, batches: int) -> "tuple[Block, Block]":
+        rows = int(self.counts[:batches].sum())
+        return Block(self.rows[:rows], self.counts[:batches]), Block(self.rows[rows:], self.counts[batches:])
+
 
 def blocks_of(batch_sampler: Any) -> Iterator[Block]:
     """Like `iter(batch_sampler)`. Asking for a block has the effects of asking for its first batch."""

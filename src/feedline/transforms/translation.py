@@ -21,6 +21,8 @@ from feedline.transforms.translation_rules import (
     Untranslatable,
     equivalent,
     is_second_version,
+    leaves_unit_range,
+    needs_unit_range,
 )
 
 Steps = list[Transform | BatchTransform]
@@ -42,6 +44,8 @@ class Translation:
     def __init__(self, strict: bool) -> None:
         """`strict` also refuses what torchvision itself would, such as Normalize without ToTensor."""
         self.form, self._strict = Form.PILLOW, strict
+        self._unbounded_by: str | None = None
+        """A step that may have taken floats outside 0..1."""
 
     def of_all(self, items: Iterable[Any]) -> Steps:
         return [step for item in items for step in self.of(item)]
@@ -70,6 +74,10 @@ class Translation:
         elif name in ("MixUp", "CutMix"):
             self._expect(name)
         step = equivalent(name, item, self.form)
+        if self._unbounded_by and needs_unit_range(step):
+            raise Untranslatable(f"{name} is made for values in 0..1: put it before {self._unbounded_by}")
+        if self.form is Form.FLOATS and leaves_unit_range(step):
+            self._unbounded_by = name
         return [ToFloats(), step] if self.form is Form.FLOATS and name not in SAME_ON_ANY else [step]
 
     def _by_chance(self, owner: str, items: Iterable[Any]) -> Steps:

@@ -100,6 +100,18 @@ def equivalent(name: str, item: Any, form: Form) -> Transform | BatchTransform:
         raise Untranslatable(f"{name}: {error}") from None
 
 
+def leaves_unit_range(step: Any) -> bool:
+    if isinstance(step, degrading.RandomErasing):
+        return step.value == "random" or not all(0 <= level <= 1 for level in step.value)
+    overshoots = getattr(step, "interpolation", None) == "bicubic" or not getattr(step, "clip", True)
+    return overshoots or isinstance(step, colour.Normalize)
+
+
+def needs_unit_range(step: Any) -> bool:
+    """Outside 0..1, torchvision's results for these are accidents of its formulas."""
+    return isinstance(step, tone.RandomAdjustSharpness) or getattr(step, "hue", None) is not None
+
+
 def is_second_version(item: Any) -> bool:
     return type(item).__module__.startswith("torchvision.transforms.v2")
 
