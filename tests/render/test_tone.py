@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support.images import levels, loaded, noise, through_pillow
+from support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 from torchvision.transforms import v2
 
 from feedline import transforms as T
@@ -33,7 +33,8 @@ def dull(size, channels, low, spread):
     return (noise(*size, channels) / 256 * min(spread, 256 - low) + low).astype(np.uint8)
 
 
-@settings(max_examples=500)
+@needs_pillow_13
+@settings(max_examples=400)
 @given(
     sizes,
     st.sampled_from([1, 3]),

@@ -37,13 +37,8 @@ class Fixed(Transform):
         warp(planner, self.make(planner.heights, planner.widths), self.kind, fill_of(9))
 
 
-def assert_as_pillow(image, ours, theirs, share=0.0):
-    """`share` of the values may be one level off, where the last bit of a sine decides a truncation."""
-    result, expected = levels(image[None], ours)[0], through_pillow(image, [theirs])
-    assert result.shape == expected.shape
-    errors = np.abs(result.astype(int) - expected)
-    assert errors.max() <= 1
-    assert errors.mean() <= share
+def assert_as_pillow(image, ours, theirs):
+    np.testing.assert_array_equal(levels(image[None], ours)[0], through_pillow(image, [theirs]))
 
 
 @settings(max_examples=300)
@@ -85,6 +80,17 @@ def test_affine_with_a_shift(kind):
         noise(41, 56, 3),
         Fixed(make, kind),
         lambda picture: F.affine(picture, 21, [7, -3], 1.2, [5, -8], InterpolationMode(kind), 9),
+    )
+
+
+@pytest.mark.parametrize("kind", FILTERS)
+@pytest.mark.parametrize("matrix", [(1, 0, 7, 0, 1, -3), (1, 0.37, -2, 0, 1, 4), (1, 0, 3, -0.6, 1.1, 9.5)])
+def test_maps_that_keep_whole_rows_or_columns(kind, matrix):
+    resample = getattr(Image.Resampling, kind.upper())
+    assert_as_pillow(
+        noise(41, 56, 3),
+        Fixed(lambda heights, widths: np.array(matrix, float)[:, None], kind),
+        lambda picture: picture.transform(picture.size, Image.AFFINE, matrix, resample, fillcolor=(9, 9, 9)),
     )
 
 

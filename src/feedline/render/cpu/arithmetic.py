@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from feedline.render.cpu.spans import pointer_into
-from feedline.render.cpu.vectors import LANES, VectorType, read_lanes, shuffle
+from feedline.render.cpu.vectors import LANES, VectorType, read_lanes, spread
 
 TAP_LANES = 32
 WEIGHT_BITS = 22
@@ -41,7 +41,7 @@ def weigh_taps(_: Any, source: Any, start: Any, pitch: Any, weights: Any, first:
                 context, builder, source, builder.add(start, builder.mul(tap.index, pitch)), TAP_LANES
             )
             weight = builder.load(pointer_into(context, builder, weights, builder.add(first, tap.index)))
-            weight = builder.bitcast(_spread(builder, weight, TAP_LANES), sums)
+            weight = builder.bitcast(spread(builder, weight, TAP_LANES), sums)
             if is_bytes:
                 builder.store(
                     builder.add(builder.load(total), builder.mul(builder.zext(row, sums), weight)), total
@@ -75,7 +75,7 @@ def converted(_: Any, vector: Any, scaling: Any, target: Any) -> Any:
         if target.dtype == types.uint8:
             return value
         mean, std, inverse = (
-            _spread(builder, part, LANES) for part in cgutils.unpack_tuple(builder, arguments[1])
+            spread(builder, part, LANES) for part in cgutils.unpack_tuple(builder, arguments[1])
         )
         if vector.dtype == types.uint8:
             value = builder.uitofp(value, floats)
@@ -104,11 +104,6 @@ def converted(_: Any, vector: Any, scaling: Any, target: Any) -> Any:
 
 def _all(kind: Any, value: float) -> Any:
     return kind([kind.element(value)] * kind.count)
-
-
-def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
-    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
-    return shuffle(builder, single, single, [0] * lanes)
 
 
 def _fused(builder: Any, factor: Any, other: Any, addend: Any) -> Any:

@@ -3,14 +3,13 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS
+from feedline.images.pixels import ADDRESS, WIDTH
 from feedline.jit import helper, kernel, routine
 from feedline.order.variates import exp
 from feedline.render.cpu.arithmetic import TAP_LANES, weigh_taps
-from feedline.render.cpu.colour import image_at
 from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.vectors import store
-from feedline.render.cpu.working import carve, working_memory
+from feedline.render.cpu.vectors import LANES, load, store
+from feedline.render.cpu.working import carve, image_at, plane_of, read, working_memory, write
 
 # This many deviations out, a weight is below 2**-24 of the middle one: less than a single float can add.
 _REACH = 5.77
@@ -19,27 +18,28 @@ _REACH = 5.77
 def blur(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
     """`parameters` holds the deviation, and the radii down and across, which are less than the image's sides."""
     taps = 2 * int(parameters[:, 1:].max()) + 1
-    _blur(
-        table,
-        channels,
-        active,
-        parameters,
-        like,
-        working_memory(table, active, 2, taps + TAP_LANES, 2 * taps),
-        taps,
-    )
+    line = int(table[:, WIDTH].max()) + taps + 2 * TAP_LANES
+    memory = working_memory(table, active, 1, taps + TAP_LANES, 2 * taps + line + LANES)
+    _blur(table, channels, active, parameters, like, memory[-memory.ctypes.data // 4 % LANES :], taps, line)
 
 
 @kernel
 def _blur(
-    table: Array, channels: int, active: Array, parameters: Array, like: Array, memory: Array, taps: int
+    table: Array,
+    channels: int,
+    active: Array,
+    parameters: Array,
+    like: Array,
+    memory: Array,
+    taps: int,
+    line: int,
 ) -> None:
-    weights = carve(memory, 0, 2 * taps, np.int32)
-    half = len(memory) // 2 - taps
-    padded, between = (
-        carve(memory, 2 * taps, half, np.float32),
-        carve(memory, 2 * taps + half, half, np.float32),
-    )
+    room = len(memory) - 2 * taps - line
+    rows, padded = carve(memory, 0, room, np.float32), carve(memory, room, line, np.float32)
+    weights = carve(memory, room + line, 2 * taps, np.int32)
+    # The last vector of a row runs over its end. Left-over bits there could be denormals, which are slow.
+    for x in range(line):
+        padded[x] = 0
     for sample in range(len(table)):
         if not active[sample] or table[sample, ADDRESS] == 0:
             continue
@@ -50,15 +50,23 @@ def _blur(
         height, width = image.height, image.width
         pitch = (width + TAP_LANES - 1) & -TAP_LANES
         for channel in range(channels if down or across else 0):
-            data = span_at(address_of(image.data, channel * image.plane), image.plane, like)
-            _pad_rows(data, height, width, across, padded)
-            source_pitch = width + 2 * across
-            _weigh(padded, source_pitch, 1, weights, taps, across, height, pitch, between, down * pitch)
-            for y in range(1, down + 1):
-                _copy_row(between, down + y, down - y, pitch)
-                _copy_row(between, down + height - 1 - y, down + height - 1 + y, pitch)
-            _weigh(between, pitch, pitch, weights, 0, down, height, pitch, padded, 0)
-            _store_rows(padded, pitch, height, width, data)
+            data = plane_of(image, channel)
+            # Each row is finished as soon as those below it are ready, while they are in the nearest cache.
+            for y in range(-down, height + down):
+                place = (y + down) * pitch
+                if y < height:
+                    _pad_row(data, abs(y) * width, width, across, padded)
+                    _weigh(padded, 0, 1, weights, taps, across, pitch, rows, place)
+                else:
+                    for x in range(0, pitch, LANES):
+                        store(rows, place + x, load(rows, (2 * height - 2 - y + down) * pitch + x))
+                if y >= down:
+                    # The result takes the place of its highest row, which no later one needs.
+                    top = (y - down) * pitch
+                    _weigh(rows, top, pitch, weights, 0, down, pitch, rows, top)
+                    for x in range(0, width, LANES):
+                        rounding = 0.5 if holds_bytes(data) else 0.0
+                        write(data, (y - down) * width, x, width, load(rows, top + x) + rounding)
 
 
 @routine
@@ -74,49 +82,29 @@ def _set_weights(weights: Span, first: int, sigma: float, radius: int) -> int:
     return radius
 
 
-@routine
-def _pad_rows(data: Span, height: int, width: int, radius: int, padded: Span) -> None:
-    for y in range(height):
-        start, place = y * width, y * (width + 2 * radius) + radius
-        for x in range(width):
-            padded[place + x] = data[start + x]
-        for x in range(1, radius + 1):
-            padded[place - x], padded[place + width - 1 + x] = data[start + x], data[start + width - 1 - x]
-    # The last vector of a row runs over its end. Left-over bits there could be denormals, which are slow.
-    for x in range(TAP_LANES):
-        padded[height * (width + 2 * radius) + x] = 0
+@helper
+def _pad_row(data: Span, start: int, width: int, radius: int, padded: Span) -> None:
+    for x in range(0, width, LANES):
+        store(padded, radius + x, read(data, start, x, width))
+    for x in range(1, radius + 1):
+        padded[radius - x], padded[radius + width - 1 + x] = data[start + x], data[start + width - 1 - x]
 
 
-@routine
+@helper
 def _weigh(
     source: Span,
-    source_pitch: int,
+    start: int,
     step: int,
     weights: Span,
     first: int,
     radius: int,
-    height: int,
-    pitch: int,
+    length: int,
     target: Span,
     place: int,
 ) -> None:
-    for y in range(height):
-        for x in range(0, pitch, TAP_LANES):
-            sums = weigh_taps(source, y * source_pitch + x, step, weights, first, 2 * radius + 1)
-            store(target, place + y * pitch + x, sums)
-
-
-@helper
-def _copy_row(rows: Span, source: int, target: int, pitch: int) -> None:
-    for x in range(pitch):
-        rows[target * pitch + x] = rows[source * pitch + x]
-
-
-@routine
-def _store_rows(rows: Span, pitch: int, height: int, width: int, data: Span) -> None:
-    for y in range(height):
-        for x in range(width):
-            if holds_bytes(data):
-                data[y * width + x] = np.int32(np.rint(rows[y * pitch + x]))
-            else:
-                data[y * width + x] = rows[y * pitch + x]
+    for x in range(0, length, TAP_LANES):
+        # With the least count as a constant, LLVM unrolls its taps.
+        if radius == 1:
+            store(target, place + x, weigh_taps(source, start + x, step, weights, first, 3))
+        else:
+            store(target, place + x, weigh_taps(source, start + x, step, weights, first, 2 * radius + 1))

@@ -3,36 +3,39 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS, HEIGHT, WIDTH
+from feedline.images.pixels import ADDRESS
 from feedline.jit import helper, kernel, routine
-from feedline.render.cpu.canvas import Image, planar
-from feedline.render.cpu.spans import Span, holds_bytes, span_at
+from feedline.render.cpu.canvas import Image
+from feedline.render.cpu.lanes import cast, floor, lane, where
+from feedline.render.cpu.lookup import look_up, looks_up_blocks
+from feedline.render.cpu.spans import Span, holds_bytes
+from feedline.render.cpu.vectors import LANES, Vector
+from feedline.render.cpu.working import blend, carve, clamped, colour_channels, image_at, read, write
 from feedline.transforms.plans import BRIGHTNESS, CONTRAST, HUE, SATURATION
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+Colour = tuple[Vector, Vector, Vector]
 
 
 @kernel
 def jitter(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
     """`parameters` holds the operations in their order, and then their factors."""
-    slots = parameters.shape[1] // 2
+    slots, memory = parameters.shape[1] // 2, np.empty(256, np.uint32)
     for sample in range(len(table)):
         if not active[sample] or table[sample, ADDRESS] == 0:
             continue
         image = image_at(table, sample, channels, like)
         for slot in range(slots):
             operation, factor = parameters[sample, slot], parameters[sample, slots + slot]
-            if operation == BRIGHTNESS:
-                _blend_with_level(image, _ZERO, np.float32(factor))
-            elif operation == CONTRAST:
-                _blend_with_level(image, _mean_grey(image), np.float32(factor))
+            if operation in (BRIGHTNESS, CONTRAST):
+                base = _mean_grey(image) if operation == CONTRAST else 0.0
+                _blend_with_level(image, base, factor, carve(memory, 0, 256, like))
             elif operation == SATURATION and channels >= 3:
-                _blend_with_grey(image, np.float32(factor))
+                _blend_with_grey(image, factor)
             elif operation == HUE and channels >= 3:
                 if holds_bytes(like):
                     _turn_hue_of_bytes(image, int(factor * 255))
                 else:
-                    _turn_hue_of_floats(image, np.float32(factor))
+                    _turn_hue_of_floats(image, factor)
 
 
 @kernel
@@ -40,135 +43,136 @@ def grey(table: Array, channels: int, active: Array, parameters: Array, like: Ar
     for sample in range(len(table)):
         if active[sample] and table[sample, ADDRESS] != 0:
             image = image_at(table, sample, channels, like)
-            data, plane = image.data, image.plane
-            for i in range(plane):
-                level = _grey(data, i, plane)
-                data[i], data[i + plane], data[i + 2 * plane] = level, level, level
+            for i in range(0, image.plane, LANES):
+                level = _luma(_colour_at(image, i), image.data)
+                _set_colour(image, i, (level, level, level))
 
 
 @helper
-def image_at(table: Array, sample: int, channels: int, like: Array) -> Image:
-    height, width = table[sample, HEIGHT], table[sample, WIDTH]
-    return planar(span_at(table[sample, ADDRESS], height * width * channels, like), height, width, channels)
-
-
-@helper
-def colour_channels(image: Image) -> int:
-    """A second or fourth channel is alpha, which colour steps leave alone."""
-    return 3 if image.channels >= 3 else 1
-
-
-@helper
-def blend(data: Span, i: int, base: np.float32, factor: np.float32) -> None:
-    """Move an element towards or away from `base`, and clamp it. Halves of a level round up, as in Pillow."""
-    value = base + factor * (np.float32(data[i]) - base)
-    value += np.float32(0.5) if holds_bytes(data) else _ZERO
-    top = np.float32(255) if holds_bytes(data) else _ONE
-    value = _ZERO if value < _ZERO else value
-    data[i] = top if value > top else value
-
-
-@helper
-def _grey(data: Span, i: int, plane: int) -> np.float32:
-    red, green, blue = np.float32(data[i]), np.float32(data[i + plane]), np.float32(data[i + 2 * plane])
-    if holds_bytes(data):
-        # Pillow's fixed-point sum stays below 2**24, so floats hold it exactly.
-        total = red * np.float32(19595) + green * np.float32(38470) + blue * np.float32(7471)
-        return np.floor((total + np.float32(32768)) * np.float32(2.0**-16))
-    return red * np.float32(0.2989) + green * np.float32(0.587) + blue * np.float32(0.114)
-
-
-@routine
-def _mean_grey(image: Image) -> np.float32:
-    data, plane, is_colour = image.data, image.plane, image.channels >= 3
-    # Sums of whole numbers vectorise; sums of floats do not.
-    whole, total = 0, 0.0
-    for i in range(plane):
-        level = _grey(data, i, plane) if is_colour else np.float32(data[i])
-        if holds_bytes(data):
-            whole += int(np.int32(level))
-        else:
-            total += float(level)
-    return np.float32(int(whole / plane + 0.5) if holds_bytes(data) else total / plane)
-
-
-@routine
-def _blend_with_level(image: Image, level: np.float32, factor: np.float32) -> None:
-    for i in range(colour_channels(image) * image.plane):
-        blend(image.data, i, level, factor)
-
-
-@routine
-def _blend_with_grey(image: Image, factor: np.float32) -> None:
+def _colour_at(image: Image, i: int) -> Colour:
+    """LANES pixels from `i` on, black beyond the last."""
     data, plane = image.data, image.plane
-    for i in range(plane):
-        level = _grey(data, i, plane)
-        blend(data, i, level, factor)
-        blend(data, i + plane, level, factor)
-        blend(data, i + 2 * plane, level, factor)
+    return read(data, 0, i, plane), read(data, plane, i, plane), read(data, 2 * plane, i, plane)
 
 
 @helper
-def _hue_parts(data: Span, i: int, plane: int) -> tuple[np.float32, np.float32, np.float32]:
-    """The hue in sixths of a turn from -1 to 5, the saturation, and the value."""
-    red, green, blue = np.float32(data[i]), np.float32(data[i + plane]), np.float32(data[i + 2 * plane])
-    value = max(red, green, blue)
-    spread = value - min(red, green, blue)
-    ahead = blue if red == value else (red if green == value else green)
-    behind = green if red == value else (blue if green == value else red)
-    sector = 0.0 if red == value else (2.0 if green == value else 4.0)
-    divisor = spread if spread > _ZERO else _ONE
-    sixths = np.float32(
-        sector + np.float64((value - ahead) / divisor) - np.float64((value - behind) / divisor)
-    )
-    return sixths, spread / (value if spread > _ZERO else _ONE), value
+def _set_colour(image: Image, i: int, colour: Colour) -> None:
+    for channel in range(3):
+        write(image.data, channel * image.plane, i, image.plane, colour[channel])
 
 
 @helper
-def _store_sector(
-    data: Span, i: int, plane: int, sector: np.float32, value: np.float32, low: np.float32, middle: np.float32
-) -> None:
-    """`sector` is the sixth of the colour wheel, 0 to 6. The channels are the value, `low` and `middle`."""
-    data[i] = value if (sector < 1) | (sector > 4) else (middle if (sector == 1) | (sector == 4) else low)
-    data[i + plane] = (
-        value if (sector == 1) | (sector == 2) else (low if (sector == 4) | (sector == 5) else middle)
+def _luma(colour: Colour, like: Span) -> Vector:
+    red, green, blue = colour
+    if holds_bytes(like):
+        total = cast(red, np.int32) * 19595 + cast(green, np.int32) * 38470 + cast(blue, np.int32) * 7471
+        return cast((total + 32768) >> 16, np.float32)
+    return red * 0.2989 + green * 0.587 + blue * 0.114
+
+
+@routine
+def _mean_grey(image: Image) -> float:
+    data, plane, sums = image.data, image.plane, cast(0, np.float64)
+    for i in range(0, plane, LANES):
+        level = _luma(_colour_at(image, i), data) if image.channels >= 3 else read(data, 0, i, plane)
+        sums = sums + cast(level, np.float64)
+    total = 0.0
+    for place in range(LANES):
+        total += lane(sums, place)
+    return np.floor(total / plane + 0.5) if holds_bytes(data) else total / plane
+
+
+@routine
+def _blend_with_level(image: Image, base: float, factor: float, table: Span) -> None:
+    length = colour_channels(image) * image.plane
+    if holds_bytes(table) and looks_up_blocks():
+        for level in range(256):
+            table[level] = level
+        _blend_run(table, 256, base, factor)
+        look_up(image.data, length, table)
+    else:
+        _blend_run(image.data, length, base, factor)
+
+
+@helper
+def _blend_run(data: Span, length: int, base: float, factor: float) -> None:
+    for i in range(0, length, LANES):
+        write(data, 0, i, length, blend(read(data, 0, i, length), cast(base, np.float32), factor, data))
+
+
+@routine
+def _blend_with_grey(image: Image, factor: float) -> None:
+    data = image.data
+    for i in range(0, image.plane, LANES):
+        red, green, blue = colour = _colour_at(image, i)
+        base = _luma(colour, data)
+        colour = (
+            blend(red, base, factor, data),
+            blend(green, base, factor, data),
+            blend(blue, base, factor, data),
+        )
+        _set_colour(image, i, colour)
+
+
+@helper
+def _hue_parts(colour: Colour) -> tuple[Vector, Vector, Vector]:
+    """The hue in sixths of a turn from -1 to 5, the highest channel, and how far below it the lowest is."""
+    red, green, blue = colour
+    high, low = where(red > green, red, green), where(red < green, red, green)
+    value = where(high > blue, high, blue)
+    spread = value - where(low < blue, low, blue)
+    is_red, is_green, divisor = red == value, green == value, where(spread > 0, spread, 1)
+    ahead = cast((value - where(is_red, blue, where(is_green, red, green))) / divisor, np.float64)
+    behind = cast((value - where(is_red, green, where(is_green, blue, red))) / divisor, np.float64)
+    sector = cast(where(is_red, 0, where(is_green, 2, 4)), np.float64)
+    return cast(sector + ahead - behind, np.float32), value, spread
+
+
+@helper
+def _of_sector(sector: Vector, value: Vector, low: Vector, middle: Vector) -> Colour:
+    """`sector` is the sixth of the colour wheel, 0 to 6. The channels are `value`, `low` and `middle`."""
+    first, second, third, fourth, fifth = sector == 1, sector == 2, sector == 3, sector == 4, sector == 5
+    return (
+        where(first | fourth, middle, where(second | third, low, value)),
+        where(first | second, value, where(fourth | fifth, low, middle)),
+        where(third | fourth, value, where(second | fifth, middle, low)),
     )
-    data[i + 2 * plane] = (
-        value if (sector == 3) | (sector == 4) else (middle if (sector == 2) | (sector == 5) else low)
-    )
+
+
+@helper
+def _is_odd(sector: Vector) -> Vector:
+    return (sector == 1) | (sector == 3) | (sector == 5)
 
 
 @routine
 def _turn_hue_of_bytes(image: Image, shift: int) -> None:
-    """Through 8-bit HSV, with Pillow's mix of single and double precision."""
-    data, plane = image.data, image.plane
-    for i in range(plane):
-        sixths, saturation, value = _hue_parts(data, i, plane)
-        turn = np.float64(sixths) / 6.0 + 1.0
-        level = np.float32(np.floor(np.float64(np.float32(turn - np.floor(turn))) * 255.0)) + np.float32(
-            shift
-        )
-        level -= np.float32(256) * np.floor(level * np.float32(1 / 256))
-        sector = np.floor(level * np.float32(6) / np.float32(255))
-        rest = (level * np.float32(6) - sector * np.float32(255)) / np.float32(255)
-        saturation = np.float32(np.floor(np.float64(saturation) * 255.0)) / np.float32(255)
-        is_odd = (sector == 1) | (sector == 3) | (sector == 5)
-        drop = np.float64(saturation * rest) if is_odd else np.float64(saturation) * (1.0 - np.float64(rest))
-        low = np.float32(np.floor(np.float64(value) * (1.0 - np.float64(saturation)) + 0.5))
-        _store_sector(
-            data, i, plane, sector, value, low, np.float32(np.floor(np.float64(value) * (1.0 - drop) + 0.5))
-        )
+    """Through 8-bit HSV. Doubles appear only where their rounding decides one of Pillow's levels."""
+    # In one loop the chain of results is too long for the processor to overlap with the next.
+    for i in range(0, image.plane, LANES):
+        sixths, value, spread = _hue_parts(_colour_at(image, i))
+        turn = cast(sixths, np.float64) * (1 / 6)
+        turn = cast(cast(turn - floor(turn), np.float32), np.float64)
+        hue = cast((cast(turn * 255, np.int32) + shift) & 255, np.float32)
+        _set_colour(image, i, (hue, spread * 255 / where(value > 0, value, 1), value))
+    for i in range(0, image.plane, LANES):
+        hue, saturation, value = _colour_at(image, i)
+        sixths, saturation = hue * 6, saturation / 255
+        sector = floor((sixths + 0.5) * (1 / 255))
+        rest = (sixths - sector * 255) / 255
+        falling = cast(saturation * rest, np.float64)
+        rising = cast(saturation, np.float64) * (1 - cast(rest, np.float64))
+        middle = cast(value, np.float64) * (1 - where(_is_odd(sector), falling, rising)) + 0.5
+        low = value * (1 - saturation) + 0.5
+        _set_colour(image, i, _of_sector(sector, value, low, cast(floor(middle), np.float32)))
 
 
 @routine
-def _turn_hue_of_floats(image: Image, shift: np.float32) -> None:
-    data, plane = image.data, image.plane
-    for i in range(plane):
-        sixths, saturation, value = _hue_parts(data, i, plane)
-        turn = sixths / np.float32(6) + shift
-        sixths = (turn - np.floor(turn)) * np.float32(6)
-        sector = np.floor(sixths)
-        is_odd = (sector == 1) | (sector == 3) | (sector == 5)
-        drop = saturation * (sixths - sector if is_odd else _ONE - (sixths - sector))
-        low = min(max(value * (_ONE - saturation), _ZERO), _ONE)
-        _store_sector(data, i, plane, sector, value, low, min(max(value * (_ONE - drop), _ZERO), _ONE))
+def _turn_hue_of_floats(image: Image, shift: float) -> None:
+    for i in range(0, image.plane, LANES):
+        sixths, value, spread = _hue_parts(_colour_at(image, i))
+        turn = sixths / 6 + shift
+        sixths = (turn - floor(turn)) * 6
+        sector, saturation = floor(sixths), spread / where(spread > 0, value, 1)
+        drop = saturation * where(_is_odd(sector), sixths - sector, 1 - (sixths - sector))
+        low, middle = clamped(value * (1 - saturation), 1), clamped(value * (1 - drop), 1)
+        _set_colour(image, i, _of_sector(sector, value, low, middle))

@@ -54,10 +54,24 @@ def sample_bicubic(
                 _cubic_row(taps, 4 * (3 * count + i), channel, across[i], data),
                 down[i],
             )
-            if holds_bytes(data):
-                data[start + i] = min(max(np.int32(value), np.int32(0)), np.int32(255))
-            else:
-                data[start + i] = value
+            _store(data, start + i, value)
+
+
+@routine
+def sample_cubic(words: Span, step: int, places: Span, fractions: Span, taps: Span, result: Image) -> None:
+    """`sample_bicubic` for places that lie between pixels along one axis, whose pixels are `step` apart."""
+    count, data = result.width, result.data
+    for i in range(count):
+        place = places[i]
+        if step == 1:
+            copy_lanes(words, place - 1, taps, 4 * i, 4)
+        else:
+            for tap in range(4):
+                taps[4 * i + tap] = words[place + (tap - 1) * step]
+    for channel in range(result.channels):
+        start = result.origin + channel * result.plane
+        for i in range(count):
+            _store(data, start + i, _cubic_row(taps, 4 * i, channel, fractions[i], data))
 
 
 @helper
@@ -70,7 +84,7 @@ def _level(word: np.uint32, channel: int, like: Span) -> np.float32:
 @helper
 def _store(data: Span, i: int, value: float) -> None:
     if holds_bytes(data):
-        data[i] = np.int32(value)
+        data[i] = min(max(np.int32(value), np.int32(0)), np.int32(255))
     else:
         data[i] = value
 

@@ -9,9 +9,8 @@ from feedline.images.pixels import ADDRESS
 from feedline.jit import helper, kernel, routine
 from feedline.order.streams import bits
 from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.colour import image_at
 from feedline.render.cpu.spans import Span, holds_bytes
-from feedline.render.cpu.working import carve
+from feedline.render.cpu.working import carve, image_at
 
 _PAIRS = 256
 _ZERO, _ONE = np.float32(0), np.float32(1)

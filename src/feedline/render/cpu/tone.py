@@ -5,9 +5,20 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.images.pixels import ADDRESS
 from feedline.jit import helper, kernel, routine
-from feedline.render.cpu.colour import blend, colour_channels, image_at
+from feedline.render.cpu.lanes import cast, floor
+from feedline.render.cpu.lookup import look_up
 from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.working import carve, working_memory
+from feedline.render.cpu.vectors import LANES, Vector, load
+from feedline.render.cpu.working import (
+    blend,
+    carve,
+    colour_channels,
+    image_at,
+    plane_of,
+    read,
+    working_memory,
+    write,
+)
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # Neighbouring pixels are often equal, and would wait for each other to raise the same count.
@@ -52,7 +63,7 @@ def autocontrast(table: Array, channels: int, active: Array, parameters: Array, 
         if active[sample] and table[sample, ADDRESS] != 0:
             image = image_at(table, sample, channels, like)
             for channel in range(colour_channels(image)):
-                _stretch(_plane(image.data, channel, image.plane), image.plane)
+                _stretch(plane_of(image, channel), image.plane)
 
 
 def equalize(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
@@ -60,7 +71,7 @@ def equalize(table: Array, channels: int, active: Array, parameters: Array, like
 
 
 def sharpness(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
-    _sharpen(table, channels, active, parameters, like, working_memory(table, active, 1))
+    _sharpen(table, channels, active, parameters, like, working_memory(table, active, 1, extra=LANES))
 
 
 @kernel
@@ -70,7 +81,7 @@ def _equalize(table: Array, channels: int, active: Array, like: Array, memory: A
         if active[sample] and table[sample, ADDRESS] != 0:
             image = image_at(table, sample, channels, like)
             for channel in range(colour_channels(image)):
-                _flatten_histogram(_plane(image.data, channel, image.plane), image.plane, counts)
+                _flatten_histogram(plane_of(image, channel), image.plane, counts)
 
 
 @kernel
@@ -83,14 +94,16 @@ def _sharpen(
         image = image_at(table, sample, channels, like)
         if not active[sample] or table[sample, ADDRESS] == 0 or min(image.height, image.width) < 3:
             continue
-        width, factor = image.width, np.float32(parameters[sample, 0])
+        width, factor = image.width, parameters[sample, 0]
         for channel in range(colour_channels(image)):
-            data = _plane(image.data, channel, image.plane)
+            data = plane_of(image, channel)
             for i in range(image.plane):
                 copy[i] = data[i]
             # One run over all inner rows vectorises best. It spoils their ends, which are then put back.
-            for i in range(width + 1, image.plane - width - 1):
-                blend(data, i, _smoothed(copy, i, width), factor)
+            stop = image.plane - width - 1
+            for i in range(width + 1, stop, LANES):
+                own = read(copy, 0, i, stop)
+                write(data, 0, i, stop, blend(own, _smoothed(copy, i, width, own), factor, data))
             for i in range(width, image.plane, width):
                 data[i - 1], data[i] = copy[i - 1], copy[i]
 
@@ -102,11 +115,6 @@ def _colours(table: Array, sample: int, channels: int, like: Array) -> tuple[Spa
 
 
 @helper
-def _plane(data: Span, channel: int, length: int) -> Span:
-    return span_at(address_of(data, channel * length), length, data)
-
-
-@helper
 def _clamped(value: np.float32, top: np.float32) -> np.float32:
     """Not a number becomes 0."""
     value = value if value > _ZERO else _ZERO
@@ -114,13 +122,18 @@ def _clamped(value: np.float32, top: np.float32) -> np.float32:
 
 
 @helper
-def _smoothed(data: Span, i: int, width: int) -> np.float32:
-    above, below = i - width, i + width
-    around = data[above - 1] + data[above] + data[above + 1] + data[i - 1] + data[i + 1]
-    around += data[below - 1] + data[below] + data[below + 1]
-    total = np.float32(np.int16(around)) if holds_bytes(data) else np.float32(around)
-    mean = (total + np.float32(5) * np.float32(data[i])) * np.float32(1 / 13)
-    return np.floor(mean + _HALF) if holds_bytes(data) else mean
+def _smoothed(data: Span, i: int, width: int, own: Vector) -> Vector:
+    if holds_bytes(data):
+        return floor((cast(_around(data, i, width, np.int16), np.float32) + own * 5) * (1 / 13) + 0.5)
+    return (_around(data, i, width, np.float32) + own * 5) * (1 / 13)
+
+
+@helper
+def _around(data: Span, i: int, width: int, like: object) -> Vector:
+    total = cast(load(data, i - 1), like) + cast(load(data, i + 1), like)
+    for across in range(i - 1, i + 2):
+        total = total + cast(load(data, across - width), like) + cast(load(data, across + width), like)
+    return total
 
 
 @routine
@@ -174,8 +187,8 @@ def _flatten_histogram(data: Span, length: int, counts: Span) -> None:
         else:
             lookup[level] = np.float32(mapped) / np.float32(255)
         below += int(np.int64(counts[level]))
-    for i in range(0, whole, _HISTOGRAMS):
-        for turn in range(_HISTOGRAMS):
-            data[i + turn] = lookup[_level(data, i + turn)]
-    for i in range(whole, length):
-        data[i] = lookup[_level(data, i)]
+    if holds_bytes(data):
+        look_up(data, length, lookup)
+    else:
+        for i in range(length):
+            data[i] = lookup[_level(data, i)]

@@ -161,3 +161,8 @@ def write_lanes(context: Any, builder: Any, span: Any, index: Any, vector: Any) 
 def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     picks = [_INT32(lane) for lane in lanes]
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
+
+
+def spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
+    return shuffle(builder, single, single, [0] * lanes)

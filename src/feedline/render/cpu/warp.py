@@ -13,10 +13,9 @@ from feedline.aliases import Array
 from feedline.images.pixels import ADDRESS, WIDTH
 from feedline.jit import helper, kernel, routine
 from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.colour import image_at
-from feedline.render.cpu.interpolation import sample_bicubic, sample_bilinear, sample_nearest
+from feedline.render.cpu.interpolation import sample_bicubic, sample_bilinear, sample_cubic, sample_nearest
 from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.working import carve, working_memory
+from feedline.render.cpu.working import carve, image_at, working_memory
 from feedline.transforms.plans import SOURCE_SIZE, WARP_FIELDS, WARP_FILL
 
 _BORDER, _FILL_ROWS = 2, 4
@@ -73,6 +72,9 @@ def _warp(
         adds_up = not (smooth or divides) and numbers[1] == 0 and numbers[3] == 0
         matrix = _matrix(numbers, image, not (smooth or divides or adds_up))
         _column_terms(matrix, image.width, adds_up, columns)
+        # A shear falls between pixels along one axis alone, and a move by whole pixels along neither.
+        on_columns = not divides and matrix[0] == 1 and matrix[1] == 0 and matrix[2] % 1 == 0
+        on_rows = not divides and matrix[3] == 0 and matrix[4] == 1 and matrix[5] % 1 == 0
         for channel in range(0, channels, together):
             _copy_aside(image, channel, size, numbers, words)
             running = matrix[5] + matrix[4] * 0.5
@@ -87,12 +89,16 @@ def _warp(
                     count += image.width
                 start = channel * image.plane + top * image.width
                 result = Image(image.data, start, count, 1, image.plane, 1, count, together)
-                if bicubic is not None:
-                    sample_bicubic(words, pitch, places.words, across, down, taps, result)
+                if not smooth or (on_columns and on_rows):
+                    sample_nearest(words, places.words, taps, result)
                 elif bilinear is not None:
                     sample_bilinear(words, pitch, places.words, across, down, taps, result)
-                else:
-                    sample_nearest(words, places.words, taps, result)
+                elif bicubic is not None:
+                    if on_columns or on_rows:
+                        step, fractions = (pitch, down) if on_columns else (1, across)
+                        sample_cubic(words, step, places.words, fractions, taps, result)
+                    else:
+                        sample_bicubic(words, pitch, places.words, across, down, taps, result)
 
 
 @helper
