@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from support.images import coordinates, levels, noise, through_pillow
+from support.images import coordinates, levels, loaded, noise, through_pillow
 from torchvision import transforms as V
+from torchvision.transforms import v2
 
 import feedline as fl
 from feedline import transforms as T
@@ -60,6 +61,82 @@ def test_colour_jitter():
         assert_same_distribution(ours.reshape(COUNT, 6)[:, element], theirs.reshape(COUNT, 6)[:, element])
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("RandomRotation", {"degrees": (-20, 70)}),
+        ("RandomAffine", {"degrees": 0, "translate": (0.1, 0.3)}),
+        ("RandomAffine", {"degrees": 0, "scale": (0.8, 2), "shear": (-5, 30, -20, 0)}),
+        ("RandomAffine", {"degrees": (0, 40), "shear": 15, "center": (9, 20)}),
+        ("RandomPerspective", {"distortion_scale": 0.7, "p": 0.8, "interpolation": 0}),
+    ],
+)
+def test_warps(name, options):
+    images = coordinates(COUNT // 2, 30, 40)
+    torch.manual_seed(0)
+    theirs = getattr(v2, name)(**options)
+    expected = np.array([through_pillow(image, [theirs]) for image in images])
+    results = levels(images, getattr(T, name)(**options))
+    for row, column, channel in [(8, 9, 0), (8, 9, 1), (24, 29, 0), (24, 29, 1)]:
+        assert_same_distribution(results[:, row, column, channel], expected[:, row, column, channel])
+    assert_same_distribution(results[..., 2].sum(axis=(1, 2)), expected[..., 2].sum(axis=(1, 2)))
+
+
+def test_blur():
+    point = torch.zeros(1, 5, 5)
+    point[0, 2, 2] = 1
+    torch.manual_seed(0)
+    expected = [float(v2.GaussianBlur(3, (0.4, 3))(point)[0, 2, 2]) for _ in range(COUNT // 3)]
+    results = loaded(point.expand(COUNT, 5, 5).numpy(), T.GaussianBlur(3, (0.4, 3)))
+    assert_same_distribution(results[:, 0, 2, 2], expected)
+
+
+def boxes(erased):
+    """The top, left, height and width of the one rectangle in each of (N, H, W) flags."""
+    rows, columns = erased.any(axis=2), erased.any(axis=1)
+    np.testing.assert_array_equal(erased, rows[:, :, None] & columns[:, None, :])
+    return rows.argmax(axis=1), columns.argmax(axis=1), rows.sum(axis=1), columns.sum(axis=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"p": 1, "scale": (0.5, 0.9), "ratio": (0.5, 6)}])
+def test_random_erasing(options):
+    torch.manual_seed(0)
+    theirs = v2.RandomErasing(**options)
+    expected = np.array([theirs(torch.ones(1, 20, 30))[0].numpy() == 0 for _ in range(COUNT)])
+    results = levels(coordinates(COUNT, 20, 30), T.RandomErasing(value=(99, 98, 97), **options))
+    erased = results[..., 2] != 255
+    assert (results[erased] == (99, 98, 97)).all()
+    for ours, reference in zip(boxes(erased), boxes(expected), strict=True):
+        assert_same_distribution(ours, reference)
+
+
+def test_erasing_with_noise_is_standard_normal_after_normalize():
+    chain = [T.Normalize([0.5], [0.01]), T.RandomErasing(1, value="random")]
+    results = loaded(np.zeros((50, 60, 60, 3), np.uint8), chain)
+    erased = results != results.min()
+    assert (erased == erased[:, :1]).all() and boxes(erased[:, 0])[2].all()
+    assert stats.kstest(results[erased], "norm").pvalue > 1e-3
+
+
+def test_cutout_is_centred_anywhere_and_cut_off_at_the_edges():
+    results = levels(coordinates(COUNT, 10, 12), T.Cutout((4, 6)))
+    top, left, height, width = boxes(results[..., 2] == 0)
+    for first, length, side, hole in [(top, height, 10, 4), (left, width, 12, 6)]:
+        centres = np.where(first, first + hole // 2, length - hole // 2)
+        np.testing.assert_array_equal(first + length, np.minimum(centres + hole // 2, side))
+        assert stats.chisquare(np.bincount(centres, minlength=side)).pvalue > 1e-3
+    assert (levels(coordinates(50, 99, 99), T.Cutout(1, holes=3))[..., 2] == 0).sum() == 150
+
+
+@pytest.mark.parametrize("name", ["RandomGrayscale", "RandomInvert", "RandomEqualize", "RandomAutocontrast"])
+def test_tone_changes_have_torchvisions_probability(name):
+    image = noise(20, 20, 3) // 2
+    changed = (levels(np.broadcast_to(image, (COUNT, 20, 20, 3)), getattr(T, name)()) != image).any(
+        axis=(1, 2, 3)
+    )
+    assert stats.binomtest(changed.sum(), COUNT, getattr(v2, name)().p).pvalue > 1e-3
+
+
 def test_flips_are_independent_and_have_their_probability():
     corners = levels(coordinates(COUNT, 2, 2), [T.RandomVerticalFlip(0.2), T.RandomHorizontalFlip()])[:, 0, 0]
     counts = np.bincount(corners[:, 0] * 2 + corners[:, 1])
@@ -86,7 +163,7 @@ def test_the_draws_are_pinned():
         T.ColorJitter(0.4),
     ]
     assert levels(coordinates(3, 100, 100), chain, seed=7)[:, 0, 0].tolist() == [
-        [101, 4, 255],
-        [13, 105, 255],
-        [73, 63, 241],
+        [101, 5, 255],
+        [13, 106, 255],
+        [74, 63, 242],
     ]

@@ -105,4 +105,11 @@ class DecodedImages(OpenImages):
 def renderable(stack: Array) -> Array:
     """(N, H, W) or (N, H, W, C) images as (N, H, W, C) uint8 or float32; a view where they already are."""
     stack = stack if stack.ndim == 4 else stack[..., None]
+    if stack.dtype.kind in "iu" and stack.itemsize > 2 and stack.size:
+        low, high = int(stack.min()), int(stack.max())
+        if max(-low, high) > 1 << 24:
+            raise ValueError(
+                f"a mask ranges over {low}..{high}, but single floats hold whole numbers only up to 2**24: "
+                "number its classes from 0"
+            )
     return stack if stack.dtype == np.uint8 else stack.astype(np.float32, copy=False)
