@@ -1,16 +1,16 @@
-"""The GPU's JPEG decoder against Pillow."""
+"""The GPU's JPEG decoder against Pillow. A launch takes the interpreter seconds, so each test makes one."""
 
 import numpy as np
 import pytest
 from PIL import Image
-from support.gpu import check, on_both
+from support.gpu import assert_same, check, on_both
 from support.pictures import encoded, picture, upright, write_folder
 
 import feedline as fl
 from feedline import transforms as T
 from feedline.images import decoding
 
-pytestmark = [pytest.mark.cuda, pytest.mark.kernels]
+pytestmark = pytest.mark.cuda
 
 # Files with less than 4 KB of coded data are left to the CPU.
 PICTURE = picture(83, 101)
@@ -49,29 +49,36 @@ def decoded_on_cpu(monkeypatch):
     return sizes
 
 
-def test_whole_files_equal_pillow_and_only_their_content_picks_the_decoder(tmp_path, decoded_on_cpu):
+def once(dataset, **options):
+    """A sampler that is a function is never asked ahead, so no later epoch is decoded in vain."""
+    return {"sampler": lambda epoch: range(len(dataset)), "decode": "gpu", "cache": False, **options}
+
+
+@pytest.mark.kernels
+def test_whole_files_equal_pillow_and_their_content_picks_the_decoder(tmp_path, decoded_on_cpu):
     files = [*KINDS.values(), *FOR_THE_CPU.values()]
-    gpu, _ = on_both(folder(tmp_path, files), 1, decode="gpu", dtype="uint8", layout="hwc", cache=False)
-    for _ in ("without the seek index", "with it"):
-        for batch, file in zip(gpu, files, strict=True):
-            assert np.array_equal(batch.image[0].cpu().numpy(), upright(file))
+    dataset = folder(tmp_path, files)
+    gpu, _ = on_both(dataset, 1, **once(dataset, dtype="uint8", layout="hwc"))
+    for batch, file in zip(gpu, files, strict=True):
+        assert np.array_equal(batch.image[0].cpu().numpy(), upright(file))
     assert set(decoded_on_cpu) == set(map(len, FOR_THE_CPU.values()))
     assert "JPEGs decoded and rendered on the GPU" in gpu.explain()
 
 
-@pytest.mark.parametrize("cache", [False, "auto"])
-def test_crops_equal_those_of_the_cpu(tmp_path, cache):
-    dataset = folder(tmp_path, [*KINDS.values(), FOR_THE_CPU["png"]])
+def test_crops_through_the_index_that_the_cpu_built(tmp_path, decoded_on_cpu):
+    dataset = folder(tmp_path, [*KINDS.values()] * 3)
     chain = [T.RandomCrop(29, padding=6), T.RandomHorizontalFlip()]
-    check(dataset, 4, epochs=2, transform=chain, decode="gpu", cache=cache, shuffle=True)
+    gpu, cpu = on_both(dataset, 4, **once(dataset, transform=chain))
+    expected = list(cpu)
+    decoded_on_cpu.clear()
+    assert_same(gpu, expected)
+    assert not decoded_on_cpu
 
 
 def test_resized_crops_of_real_photographs(real_data, tmp_path):
     paths = sorted((real_data / "imagenet").rglob("*.JPEG"))[::250]
-    chain = [T.RandomResizedCrop(48, scale=(0.02, 0.1))]
-    check(
-        folder(tmp_path, [path.read_bytes() for path in paths]), 4, transform=chain, decode="gpu", cache=False
-    )
+    dataset = folder(tmp_path, [path.read_bytes() for path in paths])
+    check(dataset, 4, **once(dataset, transform=T.RandomResizedCrop(48, scale=(0.02, 0.1))))
 
 
 def test_auto_leaves_decoding_to_the_cpu(tmp_path, decoded_on_cpu):
@@ -81,11 +88,11 @@ def test_auto_leaves_decoding_to_the_cpu(tmp_path, decoded_on_cpu):
     assert "decoded and" not in gpu.explain()
 
 
-def test_damaged_files_are_named_or_skipped(tmp_path):
+def test_sound_files_are_kept_and_damaged_ones_named(tmp_path):
     sound = KINDS["4:4:4"]
-    dataset = folder(tmp_path, [sound, sound[: len(sound) * 3 // 4], b"<html>", sound])
-    options = {"transform": T.RandomCrop(16), "decode": "gpu"}
-    gpu = check(dataset, 3, epochs=2, on_error="skip", **options)
+    files = [sound, sound[: len(sound) * 3 // 4], b"<html>", KINDS["turned"], FOR_THE_CPU["png"]]
+    dataset = folder(tmp_path, files)
+    options = once(dataset, transform=T.RandomCrop(16), cache="auto", on_error="skip")
+    gpu = check(dataset, 3, epochs=2, says="MB kept there", **options)
     assert [skipped.row for skipped in gpu.errors] == [1, 2]
-    with pytest.raises(fl.DataError, match=r"01\.jpg"):
-        list(on_both(dataset, 3, **options)[0])
+    assert "01.jpg" in str(gpu.errors[0].error)

@@ -243,7 +243,7 @@ def test_pinned_memory(monkeypatch, options):
 
 
 def test_without_triton_the_cpu_renders(monkeypatch):
-    monkeypatch.setitem(sys.modules, "triton.runtime", None)
+    monkeypatch.setitem(sys.modules, "triton", None)
     check(numbered(5), 2, transform=AUGMENT, says="since Triton is not installed")
 
 

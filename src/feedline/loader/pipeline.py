@@ -49,8 +49,8 @@ class Pipeline:
         self.sample_bytes = sum(
             math.prod(column.shape) * column.dtype.itemsize for column, _ in self.plain.values()
         )
-        self.reading_work = _LEAST_WORK
-        """The work of a sample that is not rendered on the CPU."""
+        self.sample_work = self.reading_work = _LEAST_WORK
+        """With and without the rendering."""
         for feed in self.feeds:
             column = feed.source.column
             self.sample_bytes += sum(map(math.prod, feed.usual_shapes)) * STORAGE[feed.dtype].itemsize
@@ -60,10 +60,11 @@ class Pipeline:
                 if column.resident
                 else max(_WORK_OF_A_READ, _WORK_OF_A_DECODED_BYTE * source_bytes)
             )
-            self.reading_work = max(self.reading_work, work)
-        self.sample_work = max(
-            self.reading_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python
-        )
+            self.sample_work = max(self.sample_work, work)
+            self.reading_work = max(
+                self.reading_work, source_bytes, 0 if column.resident else _WORK_OF_A_READ
+            )
+        self.sample_work = max(self.sample_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python)
 
     def lost_file(self) -> DataError:
         """The error for mapped memory that could not be read."""

@@ -1,5 +1,6 @@
 """Which delivery a device gets."""
 
+import operator
 import os
 
 import torch
@@ -20,7 +21,7 @@ def device_delivery(pipeline: Pipeline) -> Delivery:
             f'PyTorch cannot use device="{options.device}": {str(error).splitlines()[0]}'
         ) from None
     if place.type not in ("cpu", "cuda"):
-        return Delivery(pipeline, lambda tensor: tensor.to(place))
+        return Delivery(pipeline, operator.methodcaller("to", place))
 
     gpus = torch.cuda.device_count()  # Unlike `is_available`, this leaves forking possible.
     if place.type == "cpu":

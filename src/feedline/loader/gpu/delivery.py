@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # holds the batches of three jobs: the one in use, the next, and what is left of the last.
 _JOB_BYTES, _JOBS_IN_MEMORY, _MOST_BATCHES_A_JOB = 256 << 20, 64, 1024
 _JOB_WORK, _TASK_WORK = 768 << 20, 96 << 20
+_OLDEST_TRITON = (3, 6)
 _OUT_OF_MEMORY = "the GPU ran out of memory"
 
 
@@ -74,7 +75,9 @@ class CudaDelivery(PinnedDelivery):
         self._cache, self._retreats = DeviceCache(None if cache == "auto" else int(cache)), 0
 
     def succeed(self, earlier: Any) -> None:
-        self._cache = earlier._cache
+        self._cache, self._process = earlier._cache, earlier._process
+        if "device" in vars(earlier):  # The current GPU may be another by now.
+            self.device = earlier.device
 
     @functools.cached_property
     def device(self) -> devices.Device:
@@ -177,19 +180,21 @@ class ForeignDelivery(CudaDelivery):
 
 def _obstacle_to_triton(place: torch.device) -> str | None:
     try:
-        from triton.runtime import driver
-
-        from feedline.render.cuda.launching import INTERPRETED
+        import triton
     except ImportError:
         return "Triton is not installed (pip install 'feedline[cuda]')"
+    if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
+        return f"Triton {triton.__version__} is too old (pip install 'feedline[cuda]')"
+    from feedline.render.cuda.launching import INTERPRETED
+
     if place.type == "cpu":
         return None
     if INTERPRETED:
         return "TRITON_INTERPRET is set, and the interpreter cannot reach a GPU's memory"
-    if torch.cuda.get_device_capability(place) < (8, 0):
-        return "Triton needs a GPU of compute capability 8.0 or later"
+    if torch.version.hip or torch.cuda.get_device_capability(place) < (8, 0):
+        return "the kernels need an NVIDIA GPU of compute capability 8.0 or later"
     try:
-        driver.active.get_current_target()
+        triton.runtime.driver.active.get_current_target()
     except Exception as error:  # It builds a small C module first, and a slim container has no compiler.
         return f"Triton cannot start ({error})"
     return None

@@ -61,10 +61,11 @@ class GpuFeed:
     def explain(self) -> str:
         if self.on_cpu:
             return f"{self.feed.name}: on the CPU up to and including {self.on_cpu}, and then on the GPU"
-        kept = f"{self.store.nbytes / 1e6:,.0f} MB kept there" if self.store.nbytes else "none kept there yet"
-        source = kept if self.store.has_room or self.store.nbytes else "streamed"
+        kept = f"{self.store.nbytes / 1e6:,.1f} MB kept there"
+        if not self.store.has_room:
+            kept = f"{kept}, the rest streamed" if self.store.nbytes else "streamed"
         decoded = "JPEGs decoded and " if self.decodes else ""
-        return f"{self.feed.name}: {decoded}rendered on the GPU ({source})"
+        return f"{self.feed.name}: {decoded}rendered on the GPU ({kept})"
 
 
 @dataclass

@@ -36,9 +36,11 @@ class GpuOutput:
 
     def claim(self, batch_of: Array, sizes: Array, channels: int, readable: Array | None) -> None:
         """Check that these samples have the shapes of their batches."""
-        samples = np.arange(len(sizes)) if readable is None else np.flatnonzero(readable)
         if readable is None and (sizes[1:] == sizes[:-1]).all():
-            samples = np.flatnonzero(np.diff(batch_of, prepend=-1))  # The first of each batch speaks for it.
+            # The first of each batch speaks for it.
+            samples = batch_of.searchsorted(np.arange(batch_of[0], batch_of[-1] + 1))
+        else:
+            samples = np.arange(len(sizes)) if readable is None else np.flatnonzero(readable)
         shapes, batches = np.insert(sizes[samples], 0, channels, axis=1), batch_of[samples]
         with self._lock:
             unset = np.flatnonzero(self._shapes[batches, 0] == 0)[::-1]

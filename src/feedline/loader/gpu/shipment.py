@@ -20,8 +20,6 @@ from feedline.loader.buffers import BufferPool
 from feedline.loader.job import Job
 
 _FORM = operator.attrgetter("shape", "dtype")
-# Unlike a slice, `data` has a version counter of its own: editing a batch does not upset another's gradient.
-_DETACHED = operator.attrgetter("data")
 
 
 class Stack(NamedTuple):
@@ -116,7 +114,7 @@ class Shipment:
             stack = view.tensor(blocks[block])
             if name == "image" and self._bfloat16:
                 stack = stack.view(torch.bfloat16)
-            batches = list(map(_DETACHED, stack.unbind()))
+            batches = _unstacked(stack)
             if dtype is not None:
                 batches = [batch.to(dtype) for batch in batches]
                 blocks += batches
@@ -163,6 +161,14 @@ class ShippedJob(Job):
     def _finish(self) -> Batches:
         self.shipment.pack(super()._finish())
         return {}
+
+
+def _unstacked(stack: torch.Tensor) -> list[torch.Tensor]:
+    """Unlike slices, each has a version counter of its own: editing a batch does not upset another's gradient."""
+    count, length = stack.shape[:2]
+    if stack.stride(0) == length * stack.stride(1):  # Twice as quick.
+        return list(stack.flatten(0, 1).unsafe_split_with_sizes([length] * count))
+    return [batch.data for batch in stack.unbind()]
 
 
 def _uploaded(device: Device, parcel: Parcel) -> torch.Tensor:

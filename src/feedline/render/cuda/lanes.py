@@ -158,7 +158,7 @@ def _add_tables(data: Array, image: Array, tables: Array, start: int) -> int:
         symbols, code = counts + 16, 0  # The code is aligned to the left of 16 bits.
         for length in range(1, 17):
             for _ in range(data[counts + length - 1]):
-                value, short = length << 8 | np.int64(data[symbols]), table + (code >> LONG)
+                value, short = length << 8 | int(np.int64(data[symbols])), table + (code >> LONG)
                 if length <= SHORT:
                     _fill(tables, short, 1 << (SHORT - length), value)
                 else:
