@@ -45,11 +45,19 @@ def test_counts_as_json_and_bad_count_files(tmp_path):
     path = tmp_path / "counts"
     path.write_text(json.dumps({"rare": 1, "c#": 9, "java": 5}))
     assert Vocabulary.from_counts(path, 2).tokens[1:-3] == ("c#", "java")
+    path.write_text("java \t 5\nmachine learning\t9\t\n")
+    assert Vocabulary.from_counts(path).tokens[1:-3] == ("machine learning", "java")
     for text, message in [
         ("a 1\nb,2\n", "line 2"),
         ("word count\n", "line 1"),
         ("", "must hold"),
         ("[1]", "must hold"),
+        ("[" * 100_000, "line 1"),
+        ("a " + "9" * 5000, "line 1"),
+        ('{"a": 1', "not a sound JSON"),
+        ('{"a": NaN}', "not a sound JSON"),
+        ('{"\\ud800": 1}', "not a sound JSON"),
+        ('{"a": "12"}', "count of 'a' must be a number"),
     ]:
         path.write_text(text)
         with pytest.raises(fl.DataError, match=message):
@@ -61,9 +69,13 @@ def test_save_and_load(tmp_path):
     vocab.save(tmp_path / "vocab.json")
     assert Vocabulary.load(tmp_path / "vocab.json") == vocab == pickle.loads(pickle.dumps(vocab))
     assert vocab != Vocabulary(vocab.tokens, unit="characters")
+    with pytest.raises(IndexError, match="id 6 is beyond"):
+        vocab.decode([0, 6])
     for text, message in [
         ('{"version": 99}', "version is 99"),
         ("[]", "not a vocabulary"),
+        ('{"version": 1, "unit": null, "specials": {}, "tokens": "ab"}', "not a list"),
+        ('{"version": 1, "unit": null, "specials": {}, "tokens": ["\\ud800"]}', "surrogates"),
         ("a b", "not a vocabulary"),
     ]:
         (tmp_path / "vocab.json").write_text(text)

@@ -80,7 +80,8 @@ def obtain(entry: Entry, split: str, root: PathLike | None, download: bool, mirr
     elif offered:
         lines.append("Pass download=True, or fetch it yourself.")
     wanted = (offered or forms)[0]
-    lines.append(f"Put {' and '.join(wanted.on_disk)} in {places[0] / entry.folder}")
+    home = places[0] if entry.is_folder_name(places[0].name) else places[0] / entry.folder
+    lines.append(f"Put {' and '.join(wanted.on_disk)} in {home}")
     lines += [f"  {item.name} is published at {item.urls[0]}" for item in wanted.downloads if item.urls]
     raise FileNotFoundError("\n".join(lines))
 

@@ -32,7 +32,7 @@ def pieces(path: PathLike, encoding: str, breaks: str | None) -> Iterator[str]:
 
     With None, pieces end anywhere and nothing is added. A Parquet file is the lines in its `text` column.
     """
-    if Path(path).suffix == ".parquet":
+    if Path(path).suffix.lower() == ".parquet":
         yield from _parquet_pieces(path)
         return
     rest, last = "", "\n"
@@ -61,7 +61,11 @@ def _parquet_pieces(path: PathLike) -> Iterator[str]:
 
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
+            # PyArrow would abort the process.
+            if any(file.metadata.row_group(group).num_rows < 0 for group in range(file.num_row_groups)):
+                raise ValueError("its footer is damaged")
             for batch in file.iter_batches(batch_size=1024, columns=["text"]):
-                yield "".join((line or "").removesuffix("\n") + "\n" for line in batch["text"].to_pylist())
-    except (pyarrow.ArrowException, KeyError, AttributeError) as error:
+                lines = batch["text"].to_pylist()
+                yield "".join(("" if line is None else line).removesuffix("\n") + "\n" for line in lines)
+    except (pyarrow.ArrowException, OSError, KeyError, AttributeError, TypeError, ValueError) as error:
         raise DataError(f"{path} is not a Parquet file with a string column 'text': {error}") from error

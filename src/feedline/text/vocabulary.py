@@ -3,7 +3,7 @@
 import collections
 import functools
 import json
-import numbers
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ SPECIALS = {"pad": "<pad>", "unknown": "<unk>", "bos": "<bos>", "eos": "<eos>", 
 UNITS = ("words", "characters")
 
 _VERSION = 1
+_MOST_DIGITS = 20
 # In the order that TensorFlow Federated numbers them.
 _SHAKESPEARE = "dhlptx@DHLPTX $(,048cgkoswCGKOSW[_#'/37;?bfjnrvzBFJNRVZ\"&*.26:\naeimquyAEIMQUY]!%)-159\r"
 
@@ -43,6 +44,7 @@ class Vocabulary:
         self.unit = one_of("unit", unit, (*UNITS, None))
         if not set(map(type, self.tokens)) <= {str, np.str_}:
             raise TypeError("a vocabulary's tokens must all be strings")
+        "".join(self.tokens).encode()  # JSON can spell half a character, which no text or file could hold.
         self._ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
         if len(self._ids) < len(self.tokens):
             repeated = collections.Counter(self.tokens).most_common(1)[0][0]
@@ -96,8 +98,10 @@ class Vocabulary:
             stored = json.loads(text)
             if stored["version"] != _VERSION:
                 raise ValueError(f"its version is {stored['version']!r}, and this Feedline reads {_VERSION}")
+            if not isinstance(stored["tokens"], list):
+                raise TypeError("its tokens are not a list")
             return cls(stored["tokens"], unit=stored["unit"], specials=stored["specials"])
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise DataError(f"{path} is not a vocabulary that Vocabulary.save wrote: {error}") from error
 
     def save(self, path: PathLike) -> None:
@@ -123,7 +127,10 @@ class Vocabulary:
 
     def decode(self, ids: Any) -> list[str]:
         """The tokens of a flat list, array or tensor of ids. Negative ids are padding, and are left out."""
-        return [self.tokens[number] for number in map(int, ids) if number >= 0]
+        numbers = [number for number in map(int, ids) if number >= 0]
+        if numbers and max(numbers) >= len(self):
+            raise IndexError(f"id {max(numbers)} is beyond this vocabulary of {len(self):,} tokens")
+        return [self.tokens[number] for number in numbers]
 
     def __getitem__(self, token: str) -> int:
         """The token's id; the unknown token's, where it has none."""
@@ -165,19 +172,26 @@ def _read_counts(path: PathLike) -> dict[str, int]:
         text = file.read()
     try:
         counts = json.loads(text)
-    except ValueError:
+        json.dumps(counts, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        if re.match(r'\s*\{\s*".*":', text):
+            raise DataError(f"{path} is not a sound JSON object of counts: {error}") from None
         counts = _counts_by_line(path, text)
-    valid = isinstance(counts, dict) and all(isinstance(count, numbers.Real) for count in counts.values())
-    if not valid or not counts:
+    if not isinstance(counts, dict) or not counts:
         raise DataError(f"{path} must hold a word and a count on each line, or a JSON object of counts")
+    for token, count in counts.items():
+        if type(count) not in (int, float):
+            raise DataError(f"{path}: the count of {token[:80]!r} must be a number, not {count!r:.80}")
     return counts
 
 
 def _counts_by_line(path: PathLike, text: str) -> dict[str, int]:
     counts: dict[str, int] = {}
     for number, line in enumerate(text.split("\n"), 1):
-        if fields := line.split():
-            if len(fields) != 2 or not fields[1].isdecimal():
+        # Between tabs, a token may hold spaces, as tags do.
+        cells = line.split("\t" if "\t" in line.strip() else None)
+        if fields := list(filter(None, map(str.strip, cells))):
+            if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > _MOST_DIGITS:
                 raise DataError(
                     f"{path}, line {number}: expected a word, spaces or a tab, and a whole number, "
                     f"but found {line[:80]!r}"
