@@ -72,7 +72,7 @@ def test_a_cache_write_that_is_cut_short_needs_no_cleaning_up(folder, tmp_path, 
 
 def first_and_last(folder, change, **options):
     """Row 0 opens and closes an epoch that is too long to be read ahead. Between the two its file changes."""
-    dataset, rows = fl.read.image_folder(folder).prepare(), [0, *[1] * 1500, 0]
+    dataset, rows = fl.read.image_folder(folder).prepare(), [0, *[1] * 3000, 0]
     options |= {"sampler": rows, "cache": False, "threads": 1, "dtype": "uint8", "layout": "hwc"}
     with fl.Loader(dataset, 8, transform=T.CenterCrop(20), **options) as loader:
         batches = iter(loader)
@@ -104,4 +104,4 @@ def test_a_file_lost_in_mid_epoch_is_named(folder, change, cause, on_error):
             first_and_last(folder, change)
     else:
         samples, [(row, error)] = first_and_last(folder, change, on_error="skip")
-        assert (len(samples), row) == (1501, 0) and cause in str(error)
+        assert (len(samples), row) == (3001, 0) and cause in str(error)

@@ -22,7 +22,7 @@ UINT8 = np.dtype(np.uint8)
 _CHUNK_BYTES = 4 << 20
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
 # Of a file's area: above it, decoding everything is as quick as splicing.
-_LARGEST_SHARE = 0.92
+_LARGEST_SHARE = 0.9
 # Above this one a scan pays off only at a later reading, so it waits until there is a second.
 _LARGEST_SHARE_AT_FIRST = 0.72
 

@@ -15,8 +15,8 @@ from feedline.transforms.plans import FILTERS, Plan, Stage
 
 # The work of a sample is counted in the bytes that rendering could write in the same time.
 _LEAST_WORK = 1 << 10
-_WORK_OF_A_READ = 512 << 10
-_WORK_OF_A_DECODED_BYTE = 3
+# Far less than a read costs: it only has to keep a task short, and files bring more Python to each task.
+_WORK_OF_A_READ = 128 << 10
 _WORK_OF_A_CALL = 1 << 20
 
 
@@ -49,22 +49,18 @@ class Pipeline:
         self.sample_bytes = sum(
             math.prod(column.shape) * column.dtype.itemsize for column, _ in self.plain.values()
         )
-        self.sample_work = self.reading_work = _LEAST_WORK
-        """With and without the rendering."""
+        self.reading_work = _LEAST_WORK
+        """Of a sample, without the rendering."""
         for feed in self.feeds:
             column = feed.source.column
             self.sample_bytes += sum(map(math.prod, feed.usual_shapes)) * STORAGE[feed.dtype].itemsize
             source_bytes = math.prod(column.shape) * column.dtype.itemsize
-            work = (
-                source_bytes
-                if column.resident
-                else max(_WORK_OF_A_READ, _WORK_OF_A_DECODED_BYTE * source_bytes)
-            )
-            self.sample_work = max(self.sample_work, work)
             self.reading_work = max(
                 self.reading_work, source_bytes, 0 if column.resident else _WORK_OF_A_READ
             )
-        self.sample_work = max(self.sample_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python)
+        self.sample_work = max(
+            self.reading_work, self.sample_bytes, _WORK_OF_A_CALL * self.chain.calls_python
+        )
 
     def lost_file(self) -> DataError:
         """The error for mapped memory that could not be read."""
