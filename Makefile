@@ -43,6 +43,9 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
 
+# pip compiles nothing below, so Python must keep the bytecode of the few modules that are imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Frameworks whose pins conflict are tested in environments of their own.
 # The arguments are NAME, what pip installs in .venv-NAME, and pytest's arguments. `make test-NAME` runs one.
 # With a fourth, it sees the packages of .venv behind its own, which spares a second copy of PyTorch.
