@@ -48,15 +48,17 @@ def index_of_shards(files: list[RandomFile], label_field: str) -> Parsed:
         ranges = {field: part.arrays[f".{field}"] for field in part.facts["fields"]}
         return _Shard(part.facts["codecs"][0], part.strings("keys"), ranges, part.arrays["labels"])
 
+    def store(file: RandomFile) -> bool:
+        kept(file)
+        return already_parsed_shards("tar", [file], *options) is not None
+
     in_parts = len(files) > 1 and sum(file.size for file in files) > _BYTES_WORTH_SHARING
     if in_parts:
         if whole := already_parsed_shards("tar", files, *options):
             return whole
         # Each process takes an order of its own, and so seldom waits for another.
-        for file in in_order(
-            lambda file: kept(file) and file, random.Random().sample(files, len(files)), threads
-        ):
-            if not already_parsed_shards("tar", [file], *options):
+        for is_stored in in_order(store, random.Random().sample(files, len(files)), threads):
+            if not is_stored:
                 break  # The cache cannot be written, so this pass is in vain.
 
     def write(writer: Writer) -> None:
