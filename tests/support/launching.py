@@ -68,7 +68,7 @@ def started(*command, cwd, **variables):
         "stdout": subprocess.PIPE,
         "stderr": subprocess.STDOUT,
         "text": True,
-        "start_new_session": True,
+        "process_group": 0,
     }
     with subprocess.Popen(list(map(str, command)), cwd=cwd, env=environment, **options) as process:
         try:
