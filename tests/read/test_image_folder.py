@@ -78,6 +78,11 @@ def test_folders_that_are_not_data_sets(tmp_path):
     assert fl.read.image_folder(tmp_path, ["a", "b"])[0].label == 1
 
 
+def test_opening_reads_no_image(tmp_path, monkeypatch):
+    monkeypatch.delattr("feedline.data.files.read_files")
+    assert len(fl.read.image_folder(folder_of(tmp_path, "a/1.png", "b/1.png"))) == 2
+
+
 def test_it_pickles_by_reference(tmp_path):
     dataset = fl.read.image_folder(folder_of(tmp_path, *(f"a/{number}.png" for number in range(300))))
     assert len(pickle.dumps(dataset)) < 1500

@@ -13,7 +13,7 @@ from feedline.data.ragged import ImageListColumn, RaggedColumn, StringColumn
 def as_column(name: str, values: Any) -> Column:
     """The kind of column that suits `values`. Arrays are not copied."""
     column = values if isinstance(values, Column) else _column_of(name, values)
-    if name == "image":
+    if name == "image" and not column.decoded:
         check_image_shape(name, column)
     return column
 

@@ -26,6 +26,8 @@ class Column(ABC):
     """Whether `take` pads to the longest of the rows asked for, and so must be called for each batch."""
     resident = False
     """Whether `open_images` only computes addresses: no reading, no copying."""
+    decoded = False
+    """Whether its values are pictures by construction, and `shape` has to read one."""
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -23,6 +23,8 @@ _ROWS_TRIED_FOR_SHAPE = 16
 class DecodingColumn(Column):
     """A column whose values are whatever its `open_images` makes."""
 
+    decoded = True
+
     def take(self, rows: Array) -> Array:
         if not len(rows):
             return np.empty((0, *self.shape), self.dtype)

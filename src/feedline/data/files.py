@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from feedline.errors import DataError
 from feedline.images.packed import Packed
 from feedline.images.reading import read_files
 
+_BYTES_A_SEARCH = 1 << 20
+# os.path.isabs takes ten times as long, which shows beside the decoding of a small image.
+_IS_ABSOLUTE = re.compile(rb"/" if os.name == "posix" else rb"([A-Za-z]:)?[/\\]").match
+
 
 class Files(Blobs):
     """The paths lie in two arrays, so that a million cost little. A pickle holds paths, never contents."""
@@ -22,7 +27,7 @@ class Files(Blobs):
         self.root = Path(root).absolute()
         joined = paths if isinstance(paths, bytes) else b"".join(os.fsencode(path) + b"\0" for path in paths)
         self._names = joined
-        self._offsets = np.append(0, np.flatnonzero(np.frombuffer(joined, np.uint8) == 0) + 1)
+        self._offsets = _offsets_in(joined)
         if not isinstance(paths, bytes) and len(self) != len(paths):
             stray = next(path for path in paths if b"\0" in os.fsencode(path))
             raise DataError(f"{stray!r} cannot be the name of a file in {self.root}: it holds a NUL")
@@ -32,7 +37,7 @@ class Files(Blobs):
 
     def read(self, rows: Array) -> Packed:
         prefix = os.fsencode(self.root) + b"/"
-        paths = [name if os.path.isabs(name) else prefix + name for name in self._names_of(rows)]  # noqa: PTH117
+        paths = [name if _IS_ABSOLUTE(name) else prefix + name for name in self._names_of(rows)]
         return read_files(paths, lambda place: self.describe(int(rows[place])))
 
     def describe(self, row: int) -> str:
@@ -51,3 +56,10 @@ class Files(Blobs):
     def _names_of(self, rows: Array) -> list[bytes]:
         bounds = zip(self._offsets[rows].tolist(), self._offsets[rows + 1].tolist(), strict=True)
         return [self._names[start : stop - 1] for start, stop in bounds]
+
+
+def _offsets_in(names: bytes) -> Array:
+    """Where each name begins, and the last ends. In pieces, since a mask would be as large as the names."""
+    letters, starts = np.frombuffer(names, np.uint8), range(0, len(names), _BYTES_A_SEARCH)
+    ends = [np.flatnonzero(letters[start : start + _BYTES_A_SEARCH] == 0) + start + 1 for start in starts]
+    return np.concatenate([np.zeros(1, np.int64), *ends])

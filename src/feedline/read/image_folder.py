@@ -49,8 +49,8 @@ def image_folder(
                 f"{folder / name} holds no images, yet would shift the labels of the classes after it: "
                 "remove it, or name the classes with classes="
             )
+    files = files_in(folder, b"".join([images.pop(name) for name in counts]))
     labels = np.repeat(np.array([ids.get(name, 0) for name in counts], np.int64), list(counts.values()))
-    files = files_in(folder, b"".join(images.values()))
     return Dataset(
         {"image": EncodedImages(files, truncated, as_stored), "label": DenseColumn(labels, _names_by_id(ids))}
     )
