@@ -21,6 +21,7 @@ class Cut(NamedTuple):
     ahead: int
     """Jobs to keep under way."""
     job_bytes: int
+    """What each takes from the buffer pool."""
 
 
 class Delivery:

@@ -30,22 +30,11 @@ class Job:
     def __init__(
         self, pipeline: Pipeline, pool: BufferPool, schedule: Schedule, first: int, stop: int
     ) -> None:
-        self._pipeline, self._schedule = pipeline, schedule
-        self.span = span = schedule.span(first, stop)
-        self.bounds = offsets_of(span.counts)
-        """Batch i has the samples bounds[i]..bounds[i + 1]-1."""
+        self._pipeline, self._pool, self._schedule, self._steps = pipeline, pool, schedule, (first, stop)
         self.cancelled = False
         self.errors: dict[int, DataError] = {}
         """Of unreadable samples."""
         self.clocks: list[Clock] = []
-        self._batch_of = np.repeat(np.arange(stop - first), span.counts)
-        self._places = (
-            np.arange(len(span.rows)) - self.bounds[self._batch_of] if span.places is None else span.places
-        )
-        self._capacity = math.prod(schedule.batch_shape) if schedule.padded else int(span.counts.max())
-        self._outputs = {
-            feed: [self._output(pool, feed, shape) for shape in feed.usual_shapes] for feed in pipeline.feeds
-        }
         self._batches: Batches | None = None
         self._failure: BaseException | None = None
         self._unfinished = 0
@@ -53,6 +42,31 @@ class Job:
         self._done = threading.Event()
 
     def start(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
+        self._find_rows()
+        self._share_out(submit, tasks)
+
+    def result(self) -> Batches:
+        self._done.wait()
+        if self._failure is not None:
+            raise self._failure
+        assert self._batches is not None
+        return self._batches
+
+    def _find_rows(self) -> None:
+        schedule = self._schedule
+        self.span = span = schedule.span(*self._steps)
+        self.bounds = offsets_of(span.counts)
+        """Batch i has the samples bounds[i]..bounds[i + 1]-1."""
+        self._batch_of = np.repeat(np.arange(len(span.counts)), span.counts)
+        self._places = (
+            np.arange(len(span.rows)) - self.bounds[self._batch_of] if span.places is None else span.places
+        )
+        self._capacity = math.prod(schedule.batch_shape) if schedule.padded else int(span.counts.max())
+        self._outputs = {
+            feed: [self._output(feed, shape) for shape in feed.usual_shapes] for feed in self._pipeline.feeds
+        }
+
+    def _share_out(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
         rows = self.span.rows
         for name, source in self._pipeline.reading_ahead.items():
             column: Any = source.column
@@ -65,15 +79,9 @@ class Job:
 
     def run_here(self) -> None:
         """In place of `start`, for a job so small that a thread would cost more than it saves."""
+        self._find_rows()
         self._unfinished = 1
         self._run(0, len(self.span.rows))
-
-    def result(self) -> Batches:
-        self._done.wait()
-        if self._failure is not None:
-            raise self._failure
-        assert self._batches is not None
-        return self._batches
 
     def _guarded(self, start: int, stop: int) -> None:
         with bus_errors.reported_to(self._lose_file):
@@ -130,9 +138,9 @@ class Job:
         """The rows of a column that the job will ask for."""
         return self.span.rows
 
-    def _output(self, pool: BufferPool, feed: Feed, usual: Shape) -> Any:
+    def _output(self, feed: Feed, usual: Shape) -> Any:
         interleaved = self._pipeline.options.layout != "chw"
-        return ImageOutput(pool, len(self.span.counts), self._capacity, usual, feed.dtype, interleaved)
+        return ImageOutput(self._pool, len(self.span.counts), self._capacity, usual, feed.dtype, interleaved)
 
     def _rendering(self, feed: Feed, samples: Samples, rows: Array) -> Rendering:
         return Rendering(feed, samples, rows)

@@ -105,7 +105,7 @@ class CudaDelivery(PinnedDelivery):
         most = min(self._job_bytes // size, _JOB_WORK // work, _MOST_BATCHES_A_JOB, schedule.steps)
         batches = 1 if self._retreats else max(most, 1)
         tasks = min(-(-batches * work // _TASK_WORK), batches * samples)
-        return Cut(batches, tasks, -(-thread_count // tasks) + 1, batches * size)
+        return Cut(batches, tasks, -(-thread_count // tasks) + 1, job_bytes=0)
 
     def job(self, pool: BufferPool, schedule: Schedule, first: int, stop: int) -> Job:
         if self.obstacle:
@@ -171,8 +171,12 @@ class ForeignDelivery(CudaDelivery):
 
     def _column(self, name: str, values: list[Any]) -> Iterable[Any]:
         if values and isinstance(values[0][0] if isinstance(values[0], tuple) else values[0], torch.Tensor):
-            return converted(values, self._receiver.take)
+            return converted(values, self._taken)
         return super()._column(name, values)
+
+    def _taken(self, tensor: torch.Tensor) -> Any:
+        with torch.cuda.device_of(tensor):  # PyTorch exports only from its current GPU.
+            return self._receiver.take(tensor)
 
     def _shipment(self) -> Shipment:
         return Shipment(self.device, self.pipeline.options.dtype == "bfloat16", self._receiver)

@@ -1,5 +1,6 @@
 """A job whose images the GPU renders. Its workers only prepare orders, so waiting costs no GPU memory."""
 
+import functools
 import itertools
 import math
 import threading
@@ -14,7 +15,6 @@ from feedline.frameworks.devices import Device
 from feedline.frameworks.parcels import View, aligned, torch_dtype
 from feedline.loader import threads
 from feedline.loader.assembly import Batches, assemble
-from feedline.loader.buffers import BufferPool
 from feedline.loader.feed import Feed, Rendering, Samples
 from feedline.loader.gpu.feed import GpuFeed, GpuRendering
 from feedline.loader.gpu.shipment import Shipment, ShippedJob, Stack
@@ -99,12 +99,26 @@ class GpuJob(ShippedJob):
         super().__init__(shipment, *arguments)
 
     def start(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
+        """For small images in memory, shuffling would be a third of the work of the thread that iterates."""
+        if self._pipeline.reading_ahead:
+            super().start(submit, tasks)
+        else:
+            submit(functools.partial(self._start_on_worker, submit, tasks))
+
+    def _start_on_worker(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
+        try:
+            super().start(submit, tasks)
+        except BaseException as error:
+            self._failure = error
+            self._done.set()
+
+    def _share_out(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
         """Images that the GPU holds take little work, and one launch serves them best."""
         rows = self.span.rows
         missing = max(len(feed.missing(rows)) for feed in self._feeds.values())
-        super().start(submit, -(-tasks * missing // max(len(rows), 1)))
+        super()._share_out(submit, -(-tasks * missing // max(len(rows), 1)))
 
-    def _output(self, pool: BufferPool, feed: Feed, usual: Shape) -> Any:
+    def _output(self, feed: Feed, usual: Shape) -> Any:
         return GpuOutput(feed, len(self.span.counts), usual, self._pipeline.options.layout)
 
     def _to_read(self, name: str) -> Array:
