@@ -1,17 +1,47 @@
 """Sampling a warp's source at given places. `result` is one row, with the channels that a word holds."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from feedline.jit import helper, routine
-from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.spans import Span, holds_bytes
+from feedline.render.cpu.canvas import Image, cropped
+from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
 from feedline.render.cpu.vectors import copy_lanes
 
 
+class Places(NamedTuple):
+    """Where the pixels of a block look: a word of the copy, and how far beyond it across and down."""
+
+    words: Span
+    across: Span
+    down: Span
+
+
 @routine
-def sample_nearest(words: Span, places: Span, taps: Span, result: Image) -> None:
+def fill_ends(words: Span, fill: int, places: Places, result: Image) -> tuple[Places, Image]:
+    """Write the pixels at either end that look at the word `fill`, and return the rest."""
+    first, stop = 0, result.width
+    while first < stop and places.words[first] == fill:
+        first += 1
+    while first < stop and places.words[stop - 1] == fill:
+        stop -= 1
+    for channel in range(result.channels):
+        start, level = result.origin + channel * result.plane, _level(words[fill], channel, result.data)
+        for i in range(first):
+            _store(result.data, start + i, level)
+        for i in range(stop, result.width):
+            _store(result.data, start + i, level)
+    inner = Places(
+        _part(places.words, first, stop), _part(places.across, first, stop), _part(places.down, first, stop)
+    )
+    return inner, cropped(result, 0, first, 1, stop - first)
+
+
+@routine
+def sample_nearest(words: Span, places: Places, taps: Span, result: Image) -> None:
     for i in range(result.width):
-        taps[i] = words[places[i]]
+        taps[i] = words[places.words[i]]
     for channel in range(result.channels):
         start = result.origin + channel * result.plane
         for i in range(result.width):
@@ -19,12 +49,10 @@ def sample_nearest(words: Span, places: Span, taps: Span, result: Image) -> None
 
 
 @routine
-def sample_bilinear(
-    words: Span, pitch: int, places: Span, across: Span, down: Span, taps: Span, result: Image
-) -> None:
-    count, data = result.width, result.data
+def sample_bilinear(words: Span, pitch: int, places: Places, taps: Span, result: Image) -> None:
+    count, data, across, down = result.width, result.data, places.across, places.down
     for i in range(count):
-        place = places[i]
+        place = places.words[i]
         copy_lanes(words, place, taps, 2 * i, 2)
         copy_lanes(words, place + pitch, taps, 2 * (count + i), 2)
     for channel in range(result.channels):
@@ -36,12 +64,10 @@ def sample_bilinear(
 
 
 @routine
-def sample_bicubic(
-    words: Span, pitch: int, places: Span, across: Span, down: Span, taps: Span, result: Image
-) -> None:
-    count, data = result.width, result.data
+def sample_bicubic(words: Span, pitch: int, places: Places, taps: Span, result: Image) -> None:
+    count, data, across, down = result.width, result.data, places.across, places.down
     for i in range(count):
-        corner = places[i] - pitch - 1
+        corner = places.words[i] - pitch - 1
         for row in range(4):
             copy_lanes(words, corner + row * pitch, taps, 4 * (row * count + i), 4)
     for channel in range(result.channels):
@@ -72,6 +98,11 @@ def sample_cubic(words: Span, step: int, places: Span, fractions: Span, taps: Sp
         start = result.origin + channel * result.plane
         for i in range(count):
             _store(data, start + i, _cubic_row(taps, 4 * i, channel, fractions[i], data))
+
+
+@helper
+def _part(span: Span, first: int, stop: int) -> Span:
+    return span_at(address_of(span, first), stop - first, span)
 
 
 @helper

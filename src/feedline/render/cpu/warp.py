@@ -5,7 +5,7 @@ Its edges are repeated and a patch of the fill lies below it, so sampling needs 
 a time, one loop finds the places, one fetches their neighbours and one weighs them. All but the second vectorise.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,14 @@ from feedline.aliases import Array
 from feedline.images.pixels import ADDRESS, WIDTH
 from feedline.jit import helper, kernel, routine
 from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.interpolation import sample_bicubic, sample_bilinear, sample_cubic, sample_nearest
+from feedline.render.cpu.interpolation import (
+    Places,
+    fill_ends,
+    sample_bicubic,
+    sample_bilinear,
+    sample_cubic,
+    sample_nearest,
+)
 from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
 from feedline.render.cpu.working import carve, image_at, working_memory
 from feedline.transforms.plans import SOURCE_SIZE, WARP_FIELDS, WARP_FILL
@@ -22,14 +29,6 @@ _BORDER, _FILL_ROWS = 2, 4
 _BLOCK = 256
 # For each pixel of a block: its place, two fractions and 16 neighbours. For each column: two doubles.
 _WORDS_A_PIXEL = 1 + 4 + 16 + 4
-
-
-class _Places(NamedTuple):
-    """Where the pixels of a block look: a word of the copy, and how far beyond it across and down."""
-
-    words: Span
-    across: Span
-    down: Span
 
 
 def warp(
@@ -57,7 +56,7 @@ def _warp(
 ) -> None:
     columns = carve(memory, 0, 2 * block, np.float64)
     across, down = carve(memory, 4 * block, block, np.float64), carve(memory, 6 * block, block, np.float64)
-    places = _Places(carve(memory, 8 * block, block, np.int32), across, down)
+    places = Places(carve(memory, 8 * block, block, np.int32), across, down)
     taps = carve(memory, 9 * block, 16 * block, np.uint32)
     words = carve(memory, _WORDS_A_PIXEL * block, len(memory) - _WORDS_A_PIXEL * block, np.uint32)
     smooth = bilinear is not None or bicubic is not None
@@ -90,15 +89,23 @@ def _warp(
                 start = channel * image.plane + top * image.width
                 result = Image(image.data, start, count, 1, image.plane, 1, count, together)
                 if not smooth or (on_columns and on_rows):
-                    sample_nearest(words, places.words, taps, result)
-                elif bilinear is not None:
-                    sample_bilinear(words, pitch, places.words, across, down, taps, result)
-                elif bicubic is not None:
+                    sample_nearest(words, places, taps, result)
+                    continue
+                inner, result = fill_ends(words, _fill_place(size[0], pitch), places, result)
+                if bilinear is not None:
+                    sample_bilinear(words, pitch, inner, taps, result)
+                if bicubic is not None:
                     if on_columns or on_rows:
-                        step, fractions = (pitch, down) if on_columns else (1, across)
-                        sample_cubic(words, step, places.words, fractions, taps, result)
+                        step, fractions = (pitch, inner.down) if on_columns else (1, inner.across)
+                        sample_cubic(words, step, inner.words, fractions, taps, result)
                     else:
-                        sample_bicubic(words, pitch, places.words, across, down, taps, result)
+                        sample_bicubic(words, pitch, inner, taps, result)
+
+
+@helper
+def _fill_place(height: Any, pitch: Any) -> Any:
+    """A word whose neighbours are all of the fill."""
+    return (height + 2 * _BORDER + 1) * pitch + 1
 
 
 @helper
@@ -139,7 +146,7 @@ def _locate(
     divides: bool,
     smooth: bool,
     size: tuple[int, int],
-    places: _Places,
+    places: Places,
     start: int,
 ) -> None:
     """The places of one row. Each case is a loop of its own, since LLVM vectorises none with a test inside."""
@@ -164,11 +171,11 @@ def _locate(
 
 @helper
 def _place(
-    places: _Places, i: int, x: float, y: float, height: float, width: float, back: float, fractions: bool
+    places: Places, i: int, x: float, y: float, height: float, width: float, back: float, fractions: bool
 ) -> None:
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     column, row, pitch = np.floor(x - back), np.floor(y - back), width + 2 * _BORDER
-    word, fill = row * pitch + column + _BORDER * (pitch + 1), (height + 2 * _BORDER + 1) * pitch + 1
+    word, fill = row * pitch + column + _BORDER * (pitch + 1), _fill_place(height, pitch)
     places.words[i] = np.int32(word if inside else fill)
     if fractions:
         places.across[i] = x - back - column if inside else 0.0
