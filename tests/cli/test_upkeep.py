@@ -26,7 +26,7 @@ def test_download_then_use_by_name(feedline, monkeypatch):
         server.files["t10k-images-idx3-ubyte.gz"] = idx_bytes(np.zeros((3, 28, 28)))
         server.files["t10k-labels-idx1-ubyte.gz"] = idx_bytes([0, 1, 1])
         failed = feedline("download kmnist --root data --split test --mirror", server.url("gone"))
-        assert failed.code == 3 and failed.err.count("\n") == 1
+        assert failed.code == 3 and failed.err.splitlines()[-1].startswith("error: ")
         fetched = feedline("download kmnist --root data --split test --json --mirror", server.url()).json
     assert {
         Path(file["path"]).name: Path(file["path"]).read_bytes() for file in fetched["files"]
