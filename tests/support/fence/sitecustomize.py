@@ -14,11 +14,14 @@ def _fence(event, arguments):
         host = arguments[0]
     else:
         return
-    if host not in _LOOPBACK:
-        # Libraries swallow the errors of their look-ups, so raising alone would fail no test.
+    if host in _LOOPBACK:
+        return
+    # Libraries swallow the errors of their look-ups, so raising alone would fail no test.
+    # torchrun asks for this machine's full name, and does without it.
+    if (event, host) != ("socket.gethostbyaddr", os.uname().nodename):
         with open(_NOTES, "a") as notes:  # noqa: PTH123
             print(event, host, sys.argv[0], file=notes)
-        raise PermissionError(f"{host} is not on loopback")
+    raise PermissionError(f"{host} is not on loopback")
 
 
 sys.addaudithook(_fence)
