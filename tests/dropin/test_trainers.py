@@ -1,13 +1,14 @@
 """The drop-in inside Lightning and Accelerate, which rebuild loaders from their attributes."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 import torchvision
 from support.dropin import cifar, compare
-from support.launching import run, script, torchrun
+from support.launching import free_port, script, started
 from torch.utils import data
 
 from feedline.torch import DataLoader, take_over
@@ -100,7 +101,20 @@ def test_two_ranks(tmp_path):
         sys.path.append({str(TESTS)!r})
         runpy.run_path({__file__!r})["on_each_rank"]()
     """
-    run(*torchrun(2), script(tmp_path, source), cwd=tmp_path)
+    job = sys.executable, script(tmp_path, source)
+    world = {
+        "WORLD_SIZE": "2",
+        "LOCAL_WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+    }
+    with (
+        started(*job, cwd=tmp_path, RANK="0", LOCAL_RANK="0", **world) as first,
+        started(*job, cwd=tmp_path, RANK="1", LOCAL_RANK="1", **world) as second,
+    ):
+        for rank in (first, second):
+            output, _ = rank.communicate(timeout=280)
+            assert rank.returncode == 0, output[-6000:]
 
 
 def on_each_rank():

@@ -47,8 +47,9 @@ class Layout:
             groups.setdefault(id(found[0]), []).append(found)
         self.sources, self.rows = [], np.empty_like(everything)
         self.owners = np.empty_like(everything) if len(groups) > 1 else None
-        for (holder, *_), rows, places in (zip(*group, strict=True) for group in groups.values()):
-            rows, places = np.concatenate(rows), np.concatenate(places)
+        for group in groups.values():
+            (holder, *_), *pieces = zip(*group, strict=True)
+            rows, places = map(np.concatenate, pieces)
             self.rows[places] = rows
             if self.owners is not None:
                 self.owners[places] = len(self.sources)
