@@ -70,13 +70,15 @@ def imagenet_normalised(picture):
 def cifar_tarball(classes):
     def batch(count):
         images, labels = shaded(count, 32, 32, 3)
-        keys = ["labels"] if classes == 10 else ["fine_labels", "coarse_labels"]
+        keys = [b"labels"] if classes == 10 else [b"fine_labels", b"coarse_labels"]
         planar = images.transpose(0, 3, 1, 2).reshape(count, -1)
-        return pickle.dumps({"data": planar, **dict.fromkeys(keys, labels.tolist())}, protocol=2)
+        return pickle.dumps({b"data": planar, **dict.fromkeys(keys, labels.tolist())}, protocol=3)
 
     files = formats.cifar_files(classes)[0]
     counts = {name: 80 if name == "train" else 16 for name in files if "meta" not in name}
     files |= {name: batch(count) for name, count in counts.items()}
+    if classes == 10:
+        files["data_batch_2"] = batch(14)
     folder = "cifar-10-batches-py" if classes == 10 else "cifar-100-python"
     return tarred({f"{folder}/{name}": content for name, content in files.items()}, "gz")
 
@@ -252,9 +254,19 @@ def test_imagenet_batches_in_mindspore(folders):
 def test_cifar_trains_in_paddle_from_the_tarball(root, learns):
     script, tarball = recipe("cifar_paddle", "paddle"), root / "cifar-10-python.tar.gz"
     assert "on 16 samples" in learns(script, tarball, "--epochs 4 --batch-size 16")
-    enlarged = Image.fromarray(shaded(16, 32, 32, 3)[0][1]).resize((224, 224), Image.Resampling.BILINEAR)
-    images = next(iter(script.loader(tarball, "test", 2))).image.numpy()
-    np.testing.assert_allclose(images[1], imagenet_normalised(enlarged), atol=0.02)
+
+
+def test_cifar_equals_what_paddle_itself_loads(root):
+    script, tarball = recipe("cifar_paddle", "paddle"), root / "cifar-10-python.tar.gz"
+    from paddle.vision import datasets, transforms
+
+    steps = [transforms.Resize(224), transforms.ToTensor(), transforms.Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+    theirs = datasets.Cifar10(str(tarball), "test", transforms.Compose(steps), download=False)
+    [(images, labels)] = script.loader(tarball, "test", 16)
+    np.testing.assert_allclose(images.numpy(), [theirs[row][0].numpy() for row in range(16)], atol=0.02)
+    assert labels.tolist() == [theirs[row][1] for row in range(16)]
+    in_order = [label for _, label in datasets.Cifar10(str(tarball), "train", download=False)]
+    assert script.loader(tarball, "train", 16).dataset.column("label").tolist() == in_order
 
 
 def test_cifar_trains_in_paddle_from_a_download(tmp_path, learns, server, monkeypatch):

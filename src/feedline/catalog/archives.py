@@ -58,7 +58,7 @@ def _members(archive: Path) -> Generator[tuple[str, int, Iterator[bytes]], None,
                 if member.isfile():
                     yield member.name, member.size, _blocks(archive, tarball.extractfile, member)
             # A compressed stream is compared with its checksum only at its very end.
-            tarball.fileobj.seek(0, os.SEEK_END)  # type: ignore[union-attr]
+            tarball.fileobj.seek(0, os.SEEK_END)  # type: ignore[call-arg, union-attr]
 
 
 def _blocks(archive: Path, open_member: Callable[[Any], Any], member: Any) -> Iterator[bytes]:
