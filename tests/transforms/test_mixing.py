@@ -100,15 +100,19 @@ def test_skipped_rows_are_never_mixed_in(tmp_path, last):
 
 
 @pytest.mark.parametrize("transform", [MIXUP, EITHER])
-def test_clients_mix_only_their_own_samples(transform):
+@pytest.mark.parametrize("layout", ["chw", "channels_last"])
+def test_clients_mix_only_their_own_samples(transform, layout):
     clients = fl.partition.iid(FLAT, 3, seed=0)
-    cohort = fl.Rounds(clients, per_round=3, batch_size=3, transform=transform, local_epochs=2)[0]
-    for client, batches in cohort.items():
-        for images, labels in batches:
+    cohort = fl.Rounds(
+        clients, per_round=3, batch_size=3, transform=transform, local_epochs=2, layout=layout
+    )[0]
+    steps = list(cohort.stacked())
+    for place, client in enumerate(cohort.ids):
+        for (images, labels), step in zip(cohort[client], steps, strict=False):
             assert_labels_tell_the_mix(images, labels)
             assert set(np.nonzero(labels)[1]) <= set(clients.labels(client))
-    with pytest.raises(ValueError, match="different clients"):
-        cohort.stacked()
+            np.testing.assert_array_equal(step.image[place][step.valid[place]], images)
+            np.testing.assert_array_equal(step.label[place][step.valid[place]], labels)
 
 
 def test_a_batch_that_chance_passes_over_has_soft_labels_too():

@@ -56,10 +56,5 @@ class Cohort(Mapping[Id, Batches]):
 
         Places without a sample are zero, and False in the last field, `valid`.
         """
-        for transform in self._engine.pipeline.chain.per_batch:
-            if transform.mixes_samples:
-                raise ValueError(
-                    f"{type(transform).__name__} would mix the samples of different clients in stacked()"
-                )
         schedule = self._schedule(True)
         return Batches(self._engine, schedule, 0, schedule.steps)

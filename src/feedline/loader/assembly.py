@@ -16,6 +16,7 @@ from feedline.loader.pipeline import Pipeline
 from feedline.order import streams
 from feedline.order.schedule import Schedule, Span
 from feedline.render.targets import STORAGE
+from feedline.transforms.base import BatchTransform
 
 Batches = dict[str, list[Any]]
 """For each field, its value in each batch: an array, or a tuple of them where there are views."""
@@ -52,7 +53,7 @@ def assemble(
         arrays = [list(map(cut, buffers, filled)) for buffers in views]
         batches[feed.name] = list(zip(*arrays, strict=True)) if has_views else arrays[0]
     if per_batch:
-        batches = _transformed(pipeline, batches, keys, parts)
+        batches = _transformed(pipeline, batches, keys, places // schedule.batch_shape[-1], parts)
     if schedule.padded:
         batches = _padded(pipeline, batches, filled, schedule.batch_shape, in_place)
     for feed in rendered:
@@ -78,16 +79,39 @@ def _blanked(buffer: Array, filled: Any) -> Array:
     return buffer
 
 
-def _transformed(pipeline: Pipeline, batches: Batches, keys: Array, parts: list[slice]) -> Batches:
+def _transformed(
+    pipeline: Pipeline, batches: Batches, keys: Array, members: Array, parts: list[slice]
+) -> Batches:
+    """`members` tells apart the clients whose batches are stacked, since they must not mix."""
     transforms = pipeline.chain.per_batch
     own_keys = [keys ^ streams.stream("batch transform", place) for place in range(len(transforms))]
     for i, part in enumerate(parts):
         batch = {name: values[i] for name, values in batches.items()}
+        owners = members[part]
         for transform, transform_keys in zip(transforms, own_keys, strict=True):
-            batch = transform.apply(batch, transform_keys[part])
+            if transform.mixes_samples and len(owners) and owners[0] != owners[-1]:
+                batch = _applied_to_each(transform, batch, transform_keys[part], owners)
+            else:
+                batch = transform.apply(batch, transform_keys[part])
         for name, values in batches.items():
             values[i] = batch[name]
     return batches
+
+
+def _applied_to_each(
+    transform: BatchTransform, batch: dict[str, Any], keys: Array, owners: Array
+) -> dict[str, Any]:
+    def cut(values: Any, part: slice) -> Any:
+        return tuple(view[part] for view in values) if isinstance(values, tuple) else values[part]
+
+    bounds = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(owners)]
+    replaced: Batches = {}
+    for part in itertools.starmap(slice, itertools.pairwise(bounds)):
+        given = {name: cut(values, part) for name, values in batch.items()}
+        for name, values in transform.apply(given, keys[part]).items():
+            if name != "image":  # Images are mixed in place.
+                replaced.setdefault(name, []).append(values)
+    return {**batch, **{name: np.concatenate(pieces) for name, pieces in replaced.items()}}
 
 
 def _padded(

@@ -35,7 +35,7 @@ class BatchTransform(_Description, ABC):
     """Something done to a finished batch. These come last in a chain."""
 
     mixes_samples: ClassVar[bool] = False
-    """Whether a row of the result depends on other rows."""
+    """Whether a row of the result depends on other rows. Such a transform changes images in place."""
 
     @abstractmethod
     def apply(self, batch: dict[str, Array], keys: Array) -> dict[str, Array]:
