@@ -163,6 +163,6 @@ def test_chunks_are_bounded_and_stay_as_they_were():
     files = [encoded(np.full((1000, 1000, 3), 20 * shade, np.uint8)) for shade in range(8)]
     opened = EncodedImages(InMemory(files)).open_images(np.arange(8))
     chunks = list(opened.pixels(np.tile([0, 0, 1000, 1000], (8, 1))))
-    assert max(map(len, chunks)) <= 2
+    assert max(map(len, chunks)) <= 4
     shades = [view_of(chunk, place).max() for chunk in chunks for place in range(len(chunk))]
     assert shades == list(range(0, 160, 20))

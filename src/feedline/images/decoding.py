@@ -19,7 +19,7 @@ from feedline.images.scratch import scratch
 from feedline.images.seek_index import SeekIndex
 
 UINT8 = np.dtype(np.uint8)
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 12 << 20  # Each chunk costs its caller some Python, yet should stay in the last-level cache.
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
 # Of a file's area: above it, decoding everything is as quick as splicing.
 _LARGEST_SHARE = 0.9
