@@ -67,5 +67,6 @@ $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS)
 
 # The pytest plugins of borrowed packages may not match the versions that hide them.
 CLUSTER_TESTS := tests/distributed/test_engines.py tests/dropin/test_trainers.py tests/partition/test_flower_datasets.py
+CLUSTER_TESTS += tests/cuda/test_receivers.py -k "not paddle"
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
 $(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))
