@@ -1,5 +1,6 @@
 """The one way that a Triton kernel is launched."""
 
+import functools
 import inspect
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,14 @@ _MOST_TILES = 65535
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any) -> None:
-    """Triton's disk cache overlooks constants of other modules, so each kernel takes a STAMP of them."""
-    stamp = _stamp(Path(inspect.getfile(kernel.fn)))
     # Fusing a multiplication with an addition would round otherwise than Pillow does.
-    kernel[grid](*arguments, **settings, STAMP=stamp, enable_fp_fusion=False)
+    kernel[grid](*arguments, **settings, STAMP=_stamp_of(kernel.fn), enable_fp_fusion=False)
+
+
+@functools.cache
+def _stamp_of(function: Any) -> str:
+    """Triton's disk cache overlooks constants of other modules, so each kernel takes a STAMP of them."""
+    return _stamp(Path(inspect.getfile(function)))
 
 
 def block_of(usual: int, work: int) -> int:
