@@ -196,3 +196,60 @@ def test_a_file_shortened_before_or_after_opening(tmp_path):
         dataset.source("image").column.open_images(np.array([17]))
     with pytest.raises(fl.DataError, match=r"a\.h5.*truncated"):
         fl.read.hdf5(path)
+
+
+def _chunked(group, name, values):
+    group.create_dataset(name, data=values, chunks=True)
+
+
+def _unwritten(group, name, values):
+    group.create_dataset(name, values.shape, values.dtype, fillvalue=3)
+
+
+def _annotated(group, name, values):
+    group[name] = values
+    group[name].attrs.update({f"note{number}": np.arange(40) for number in range(9)})
+
+
+def _soft(group, name, values):
+    group.file[name] = values
+    group[name] = h5py.SoftLink(f"/{name}")
+
+
+def _external(group, name, values):
+    path = f"{group.file.filename}.{name}"
+    with h5py.File(path, "w") as other:
+        other[name] = values
+    group[name] = h5py.ExternalLink(path, name)
+
+
+@pytest.mark.parametrize("options", [{}, {"libver": "latest"}, {"userblock_size": 512}])
+@pytest.mark.parametrize(
+    "unusual", [h5py.Group.__setitem__, _chunked, _unwritten, _annotated, _soft, _external]
+)
+def test_many_clients_read_as_h5py_reads_them_whatever_one_of_them_is_like(tmp_path, options, unusual):
+    with h5py.File(tmp_path / "a.h5", "w", **options) as file:
+        for client, count in enumerate([0, 2, 5, 1, 0, 3, 4, 2]):
+            group = file.create_group(f"examples/{client}")
+            fields = {
+                "pixels": random_images(count, 5, 5, seed=client),
+                "label": np.arange(count, dtype=">i2"),
+            }
+            for name, values in fields.items():
+                (unusual if client == 5 else h5py.Group.__setitem__)(group, name, values)
+    dataset = fl.read.hdf5(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5") as file:
+        for name, field in {"image": "pixels", "label": "label"}.items():
+            expected = np.concatenate([group[field][:] for group in file["examples"].values()])
+            assert np.array_equal(dataset.column(name), expected)
+    assert "".join(dataset.column("client")) == "11222223555666677"
+
+
+@pytest.mark.parametrize("track_times", [False, True])
+def test_only_the_first_of_like_clients_is_opened(tmp_path, monkeypatch, track_times):
+    arrays = {f"examples/{client}/pixels": random_images(client + 1, 5, 5) for client in range(9)}
+    opened, original = [], h5py.h5d.open
+    path = write_hdf5(tmp_path / "a.h5", arrays, track_times=track_times)
+    monkeypatch.setattr(h5py.h5d, "open", lambda *arguments: opened.append(1) or original(*arguments))
+    assert np.array_equal(fl.read.hdf5(path).column("image"), np.concatenate(list(arrays.values())))
+    assert len(opened) == 1

@@ -16,6 +16,7 @@ from feedline.aliases import Array
 from feedline.data.parsed import Writer
 from feedline.errors import DataError, suggestion
 from feedline.read.fields import Fields, column_names
+from feedline.read.hdf5_headers import Block, blocks_at, hard_links
 
 _SLAB_BYTES = 1 << 25
 _LARGEST_SLAB_BYTES = 1 << 30
@@ -47,6 +48,7 @@ class _Type(NamedTuple):
 class _Scan:
     def __init__(self, path: Path, file: Any, fields: Fields) -> None:
         self.path, self.file, self.fields = path, file, fields
+        self.content = np.memmap(path, mode="r").view(np.ndarray).data
         self.linked: set[Path] = set()
         self.file_number = file["/"].id.fileno
         self.types: dict[bytes, _Type] = {}
@@ -67,6 +69,8 @@ class _Scan:
             self.add_group(top.id, names, f"group {top.name!r}")
         if not all(name in self.blocks or name in self.decoded for name in names):
             raise DataError(f"{self.path} holds no examples: its arrays are empty")
+        if "label" in self.blocks:  # Class ids are widened to int64.
+            self.copy_blocks("label", "the file")
         writer = self.fields.writer
         for name, blocks in self.blocks.items():
             writer.append(f"{name}\0blocks", np.array(blocks, np.int64))
@@ -92,8 +96,8 @@ class _Scan:
         return {name: field.encode() for name, field in columns.items()}
 
     def clients(self, examples: Any, columns: dict[str, str] | None) -> dict[str, bytes]:
-        ids: list[bytes] = []
-        examples.links.iterate(ids.append)
+        ids = hard_links(examples)
+        is_local = examples.fileno == self.file_number
         # Each client is visited once, so a small cache is the faster. It must hold the heap of their names,
         # though, or that is read again for every one.
         settings = self.file.id.get_mdc_config()
@@ -103,7 +107,16 @@ class _Scan:
         self.file.id.set_mdc_config(settings)
         names: dict[str, bytes] = {}
         counts, members = [], 0
-        for client in ids:
+        usual: list[Any] | None = None
+        for client, header in ids.items():
+            is_here = is_local and header is not None
+            if usual and is_here and not self.decoded:
+                blocks = self.blocks_of(examples, client, names, members)
+                if [block.form for block in blocks] == usual:
+                    for name, block in zip(names, blocks, strict=True):
+                        self.blocks[name].append((block.address, block.rows))
+                    counts.append(blocks[0].rows)
+                    continue
             owner = f"client {client.decode()!r}"
             try:
                 group = h5g.open(examples, client)
@@ -124,11 +137,24 @@ class _Scan:
                     f"{self.path}: {owner} has the fields {list(h5py.Group(group))}, which is more than the "
                     "clients before it have. Pick the shared ones with columns=."
                 )
+            if usual is None and counts[-1] and is_here and not self.decoded:
+                # Headers are trusted only where they are like these, on which the library agrees with us.
+                blocks = self.blocks_of(examples, client, names, members)
+                agrees = [block[:2] for block in blocks] == [self.blocks[name][-1] for name in names]
+                usual = [block.form for block in blocks] if agrees else []
         if not any(counts):
             raise DataError(f"{self.path} holds no examples: its {len(ids):,} clients are empty")
         self.fields.name_clients([client.decode() for client in ids])
         self.fields.add_owners(np.arange(len(ids)), counts)
         return names
+
+    def blocks_of(self, examples: Any, client: bytes, names: dict[str, bytes], members: int) -> list[Block]:
+        """A client's arrays by their headers alone; none, unless it is as plain as can be."""
+        try:
+            links = hard_links(examples, client)
+        except (KeyError, RuntimeError, ValueError):
+            return []
+        return blocks_at(self.content, [*map(links.get, names.values())]) if len(links) == members else []
 
     def add_group(self, group: Any, names: dict[str, bytes], owner: str) -> int:
         """Add one array to each column, and return their length."""
@@ -157,7 +183,7 @@ class _Scan:
         kind = self.type_of(array)
         size = math.prod(shape) * kind.dtype.itemsize
         address = array.get_offset() if size and array.get_storage_size() == size else None
-        if address and kind.is_plain and not is_linked and name not in self.decoded and name != "label":
+        if address and kind.is_plain and not is_linked and name not in self.decoded:
             self.fields.expect(name, kind.dtype, shape[1:], owner)
             self.mapped[name] = (kind.dtype.str, shape[1:])
             self.blocks.setdefault(name, []).append((address, shape[0]))
@@ -211,9 +237,11 @@ class _Scan:
     def copy_blocks(self, name: str, owner: str) -> None:
         """A column is mapped only if all its arrays can be. Copy those that came before one that cannot."""
         dtype, shape = self.mapped.pop(name)
-        file = np.memmap(self.path, mode="r")
-        for address, count in self.blocks.pop(name):
-            self.fields.add(name, np.ndarray((count, *shape), dtype, file, address), owner)
+        arrays = [np.ndarray((count, *shape), dtype, self.content, at) for at, count in self.blocks.pop(name)]
+        step = max(_SLAB_BYTES // max(array.nbytes for array in arrays), 1)
+        for start in range(0, len(arrays), step):
+            rows = np.concatenate(arrays[start : start + step], dtype=dtype) if step > 1 else arrays[start]
+            self.fields.add(name, rows, owner)
 
     def watch_sources_of(self, array: Any) -> None:
         settings = array.get_create_plist()
