@@ -77,8 +77,9 @@ class Decoder:
             memory = scratch("decoded", size + _OVERREAD) if kept is None else kept
             refused = decode_in_turn(files[chunk], shapes[chunk], memory)
             table[chunk, ADDRESS] += memory.ctypes.data - offsets[start]
-            others = [self._decode_alone(start + place, table[start + place], kept) for place in refused]
-            shown = table[chunk]
+            shown, others = table[chunk], [self._decode_with_pillow(start + place) for place in refused]
+            if refused:
+                shown[refused] = _rows_of(others, shown[refused], kept)
             if self._turned:
                 shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
             yield Pixels(shown, UINT8, 3, (memory, others))
@@ -155,16 +156,6 @@ class Decoder:
             files[place] = cut or files[place]
         return files, parts
 
-    def _decode_alone(self, place: int, row: Array, kept: Array | None) -> Array | None:
-        """A whole file that libjpeg-turbo did not take with the others. Mends its `row` of the table."""
-        image = self._decode_with_pillow(place)
-        if image is not None and kept is not None and image.shape[2] == row[COLUMN_STRIDE]:
-            # Its place in the cache is already paid for.
-            kept[row[ADDRESS] - kept.ctypes.data :][: image.size] = image.reshape(-1)
-        else:
-            row[:] = Pixels.of_images([image], UINT8, 3).table[0]
-        return image
-
     def _decode_with_pillow(self, place: int) -> Array | None:
         if place in self.errors:
             return None
@@ -182,3 +173,14 @@ class Decoder:
     def _fail(self, place: int, error: Exception) -> None:
         reason = str(error) or type(error).__name__
         self.errors[place] = DataError(f"{self._describe(place)} cannot be decoded: {reason}")
+
+
+def _rows_of(images: list[Array | None], planned: Array, kept: Array | None) -> Array:
+    """Table rows for whole images from Pillow. A JPEG moves to its place in `kept`, which is paid for."""
+    rows = Pixels.of_images(images, UINT8, 3).table
+    for place in np.flatnonzero(planned[:, COLUMN_STRIDE]).tolist():
+        image = images[place]
+        if kept is not None and image is not None and image.shape[2] == planned[place, COLUMN_STRIDE]:
+            kept[planned[place, ADDRESS] - kept.ctypes.data :][: image.size] = image.reshape(-1)
+            rows[place] = planned[place]
+    return rows

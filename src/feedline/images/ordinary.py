@@ -52,7 +52,7 @@ def orientation_of(image: "Image") -> int:
     """The EXIF orientation still to be applied, from 1 to 8. Damaged metadata counts as none."""
     from PIL import Image
 
-    if image.format == "TIFF":  # Pillow turns these itself.
+    if not image.info or image.format == "TIFF":  # Pillow turns a TIFF itself.
         return 1
     try:
         # A PNG's own method decodes the image, to look for metadata where viewers do not.
