@@ -23,16 +23,17 @@ TERABYTES = 1 << 42
 
 
 @pytest.mark.kernels
-def test_mutated_files(tmp_path):
+@pytest.mark.parametrize(("module", "formats"), [("mutation", 9), ("shard_mutation", 6)])
+def test_mutated_files(tmp_path, module, formats):
     cases = 10 * int(os.environ.get("FEEDLINE_FUZZ_ROUNDS", "6"))
-    command = [sys.executable, "-m", "support.mutation", tmp_path, str(cases)]
+    command = [sys.executable, "-m", f"support.{module}", tmp_path, str(cases)]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert done.returncode == 0, (lines[-1:], done.stderr)
     assert [line for line in lines if line[2] not in ("started", "read", "refused")] == []
     refused = collections.Counter(name for name, _, outcome in lines if outcome == "refused")
-    assert len(refused) == 9 and min(refused.values()) > cases / 4
+    assert len(refused) == formats and min(refused.values()) > cases / 4
 
 
 def _hdf5(path):
