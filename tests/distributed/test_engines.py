@@ -33,7 +33,7 @@ def test_lightning_resumes_to_the_weights_of_an_unbroken_run(here):
     pytest.importorskip("lightning")
     import torch
 
-    # One launch for all four runs. They stop at the end of an epoch, and in the middle of one.
+    # One launch for all four runs. They stop in the middle of an epoch, and at the end of one.
     job = script(
         here,
         """
@@ -42,7 +42,7 @@ def test_lightning_resumes_to_the_weights_of_an_unbroken_run(here):
         from lightning_ddp import main
 
         options = {"root": "data", "devices": 2, "epochs": 3, "batch_size": 32, "save_every": 4}
-        for folder, steps in [("unbroken", -1), ("broken", 8), ("broken", 12), ("broken", -1)]:
+        for folder, steps in [("unbroken", -1), ("broken", 12), ("broken", 16), ("broken", -1)]:
             main(Namespace(checkpoints=Path(folder), steps=steps, **options))
         """,
     )

@@ -81,8 +81,12 @@ def started(*command, cwd, **variables):
 
 
 def run(*command, cwd, fails=False, **variables):
-    with started(*command, cwd=cwd, **variables) as process:
-        output, _ = process.communicate(timeout=550)
+    for _ in range(3):
+        with started(*command, cwd=cwd, **variables) as process:
+            output, _ = process.communicate(timeout=550)
+        # Ray gives its node a fixed 30 seconds to start, which a busy machine may not keep.
+        if "The current node timed out during startup" not in output:
+            break
     assert bool(process.returncode) == fails, output[-6000:]
     return output
 
