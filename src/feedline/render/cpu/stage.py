@@ -85,6 +85,11 @@ def render_stage(
         is_compact = image.step == 1 and image.pitch == width and height * width >= LANES
         if turn & (p.FLIP_ROWS | p.FLIP_COLUMNS) or not is_compact or not _is_whole(image, window):
             flips = turn & p.FLIP_ROWS != 0, turn & p.FLIP_COLUMNS != 0
+            if holds_bytes(target_like) and not (interleaved or past_cache or turn & p.TRANSPOSE):
+                # Planes of bytes need no converting, so they skip the canvas.
+                planes = span_at(addresses[sample], height * width * channels, source_like)
+                gather(image, window, flips, padding_mode, numbers, planes)
+                continue
             image = gather(image, window, flips, padding_mode, numbers, canvas)
         if turn & p.TRANSPOSE:
             image = _transposed(
