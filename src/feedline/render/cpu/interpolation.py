@@ -1,6 +1,6 @@
 """Sampling a warp's source at given places. `result` is one row, with the channels that a word holds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,7 +106,7 @@ def _part(span: Span, first: int, stop: int) -> Span:
 
 
 @helper
-def _level(word: np.uint32, channel: int, like: Span) -> np.float32:
+def _level(word: np.uint32, channel: int, like: Span) -> Any:
     if holds_bytes(like):
         return np.float32(np.int32(word >> np.uint32(8 * channel & 24) & np.uint32(255)))
     return np.uint32(word).view(np.float32)

@@ -125,7 +125,7 @@ def load_before(_: Any, span: Any, index: Any, stop: Any) -> Any:
         count = builder.sub(arguments[2], arguments[1])
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (whole, part):
             with whole:
-                builder.store(read_lanes(context, builder, *arguments[:2], LANES), result)
+                builder.store(read_lanes(context, builder, arguments[0], arguments[1], LANES), result)
             with part:
                 place = _masked_place(context, builder, *arguments)
                 builder.store(
@@ -144,7 +144,7 @@ def store_before(_: Any, span: Any, index: Any, stop: Any, vector: Any) -> Any:
         count = builder.sub(arguments[2], arguments[1])
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (whole, part):
             with whole:
-                write_lanes(context, builder, *arguments[:2], arguments[3])
+                write_lanes(context, builder, arguments[0], arguments[1], arguments[3])
             with part:
                 place = _masked_place(context, builder, *arguments[:3])
                 _call(builder, f"masked.store.{_code(span)}.p0", ir.VoidType(), arguments[3], *place)

@@ -38,12 +38,12 @@ def _look_up_block(_: Any, data: Any, index: Any, table: Any) -> Any:
             return
         kind = ir.FunctionType(_BYTES, [_BYTES] * 3)
         permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.qi.512")
-        levels = read_lanes(context, builder, *arguments[:2], _BLOCK)
+        levels = read_lanes(context, builder, arguments[0], arguments[1], _BLOCK)
         starts = map(cgutils.intp_t, range(0, 256, _BLOCK))
         parts = [read_lanes(context, builder, arguments[2], start, _BLOCK) for start in starts]
         dark, light = (builder.call(permute, [parts[at], levels, parts[at + 1]]) for at in (0, 2))
         is_light = builder.icmp_signed("<", levels, _BYTES(None))
-        write_lanes(context, builder, *arguments[:2], builder.select(is_light, light, dark))
+        write_lanes(context, builder, arguments[0], arguments[1], builder.select(is_light, light, dark))
 
     return types.none(data, types.intp, table), generate
 
