@@ -64,6 +64,7 @@ def limit_memory(monkeypatch, largest):
         {"last": "drop", "cache": False},
         {"shard": (1, 2), "columns": ["index", "image"]},
         {"sampler": [3, 3, 0, 3, 9, 0, 3]},
+        {"sampler": [3, 1], "shard": (2, 3), "last": "pad"},
     ],
 )
 def test_orders_are_those_of_the_cpu(options, small_jobs):
