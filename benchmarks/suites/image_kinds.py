@@ -54,6 +54,8 @@ def _rows(kind):
             Row("png-uncached", later, [peer(name, _WORKLOAD, folder) for name in ("dali", "torchvision")])
         ]
     first, peers = Measure(first_pass, [_WORKLOAD, folder, few_photographs]), peers_for(_WORKLOAD, folder)
+    if kind == "jpeg-12mp":  # FFCV sets aside a whole decoded image for each sample in flight: over 20 GB.
+        peers = [each for each in peers if each.name != "ffcv"]
     return [Row(f"{kind}-first", first, peers), Row(f"{kind}-indexed", later, peers)]
 
 
