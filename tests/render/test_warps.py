@@ -110,6 +110,14 @@ def test_perspective(size, seed, kind):
     )
 
 
+@pytest.mark.parametrize("kind", FILTERS)
+def test_a_perspective_that_moves_no_corner_changes_nothing(kind):
+    image, corners = noise(41, 56, 3), [[0, 0], [55, 0], [55, 40], [0, 40]]
+    np.testing.assert_array_equal(levels(image[None], T.RandomPerspective(0, 1, kind))[0], image)
+    theirs = F.perspective(Image.fromarray(image), corners, corners, InterpolationMode(kind))
+    assert np.abs(image.astype(int) - np.asarray(theirs)).max() <= 1
+
+
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (2, 2), (3, 4)])
 def test_corners_that_meet_do_no_harm(size):
     images = np.full((300, *size, 3), 50, np.uint8)
