@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -26,3 +27,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # Some peers hang while the interpreter shuts down.

@@ -32,7 +32,8 @@ def locate_values(
     """
     if codec not in ("UNCOMPRESSED", "SNAPPY"):
         return None
-    entries, dictionary, row = np.tile(np.array(NULL, np.int64), (rows, 1)), np.empty((0, 5), np.int64), 0
+    # Page by page, since the footer's count of rows may be wrong by any amount.
+    pages, dictionary, row = [], np.empty((0, 5), np.int64), 0
     try:
         while row < rows:
             stream.seek(start)
@@ -60,11 +61,12 @@ def locate_values(
                 _require(encoding in (_PLAIN_DICTIONARY, _RLE_DICTIONARY))
                 coded = page.read(page.stop - page.stream.tell()) or b"\0"
                 found = dictionary[_runs(coded[1:], coded[0], len(present))]
-            entries[row : row + count][present] = found
+            pages.append(np.tile(np.array(NULL, np.int64), (count, 1)))
+            pages[-1][present] = found
             row += count
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None
-    return entries
+    return np.concatenate(pages)
 
 
 def inflate(blocks: Any, size: int) -> Any:
