@@ -37,8 +37,7 @@ class Pixels:
     def of_stack(cls, stack: Array, rows: Array | None = None) -> Self:
         """The images of an (N, H, W, C) array with any strides: all, or `rows`, which must be in range."""
         rows = np.arange(len(stack)) if rows is None else rows
-        table = np.empty((len(rows), FIELDS), np.int64)
-        table[:] = (0, *stack.strides[1:], 0, 0, *stack.shape[1:3])
+        table = np.array([(0, *stack.strides[1:], 0, 0, *stack.shape[1:3])], np.int64).repeat(len(rows), 0)
         table[:, ADDRESS] = rows * stack.strides[0] + stack.ctypes.data
         return cls(table, stack.dtype, stack.shape[3], stack)
 

@@ -70,14 +70,12 @@ class OpenStage:
         resized = self._resized or window[2:]
         orientation = 0 if self._orientation is None else self._orientation
         fields = [*self._source, *window, *resized, *(self._output or [0, 0, *resized]), orientation]
-        geometry = np.empty((p.GEOMETRY_FIELDS, self._count), np.int32)
-        for row, values in zip(geometry, fields, strict=True):
-            row[:] = values
+        geometry = np.zeros((self._count, p.GEOMETRY_FIELDS), np.int32)
+        for field, values in enumerate(fields):
+            if isinstance(values, np.ndarray) or values:
+                geometry[:, field] = values
         names = tuple(dict.fromkeys(self.names))
-        by_sample = np.ascontiguousarray(geometry.T)
-        return p.Stage(
-            by_sample, sizes, self._padding_mode, self._filter, self.levels, channels, dtype, names
-        )
+        return p.Stage(geometry, sizes, self._padding_mode, self._filter, self.levels, channels, dtype, names)
 
     def _unoriented(self, frame: list[Any], top: Any, left: Any, height: Any, width: Any) -> tuple[Any, ...]:
         """A rectangle of the oriented image, as a rectangle of `frame`."""

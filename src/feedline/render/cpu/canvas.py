@@ -58,21 +58,22 @@ def gather(
             value, start = fill[channel], channel * result.plane
             for i in range(result.plane):
                 into[start + i] = value
-    for y in range(height):
-        row = top + y
-        if row < 0 or row >= image.height:
-            if mode == CONSTANT:
-                continue
-            row = _folded(row, image.height, mode)
-        start = image.origin + row * image.pitch
-        place = (height - 1 - y if flip_rows else y) * width
-        run_place = place + (width - stop if flip_columns else first)
-        _copy_run(image, start + (left + first) * image.step, stop - first, flip_columns, result, run_place)
-        if mode != CONSTANT:
+    above, below = min(max(-top, 0), height), max(min(image.height - top, height), 0)
+    inside = cropped(image, top + above, left + first, below - above, stop - first)
+    # The result as it is before the flips.
+    down, across = -width if flip_rows else width, -1 if flip_columns else 1
+    corner = (height - 1) * width * flip_rows + (width - 1) * flip_columns
+    unflipped = Image(into, corner, down, across, result.plane, height, width, image.channels)
+    _copy(inside, cropped(unflipped, above, first, inside.height, inside.width))
+    if overhangs and mode != CONSTANT:
+        for y in range(height):
+            row = _folded(top + y, image.height, mode)
+            if not above <= y < below:
+                line = cropped(image, row, left + first, 1, inside.width)
+                _copy(line, cropped(unflipped, y, first, 1, inside.width))
             for outside in range(width - max(stop - first, 0)):
                 x = outside if outside < first else outside + stop - first
-                pixel = start + _folded(left + x, image.width, mode) * image.step
-                _copy_pixel(image, pixel, result, place + (width - 1 - x if flip_columns else x))
+                _copy_pixel(image, row, _folded(left + x, image.width, mode), unflipped, y, x)
     return result
 
 
@@ -109,39 +110,67 @@ def _folded(position: int, length: int, mode: int) -> int:
 
 
 @helper
-def _copy_pixel(image: Image, start: int, result: Image, place: int) -> None:
+def _copy_pixel(image: Image, y: int, x: int, result: Image, to_y: int, to_x: int) -> None:
+    start, place = cropped(image, y, x, 1, 1).origin, cropped(result, to_y, to_x, 1, 1).origin
     for channel in range(image.channels):
         result.data[place + channel * result.plane] = image.data[start + channel * image.plane]
 
 
-@helper
-def _copy_run(image: Image, start: int, count: int, mirror: bool, result: Image, place: int) -> None:
-    """`count` neighbouring pixels, into the planes of `result`."""
-    source, target, plane = image.data, result.data, result.plane
+@routine
+def _copy(image: Image, result: Image) -> None:
+    """Into planes of the same size, whose step may be -1."""
     woven = image.plane == 1 and image.step == image.channels
-    if count < LANES or not (woven or image.step == 1):
-        for x in range(count):
-            _copy_pixel(image, start + x * image.step, result, place + (count - 1 - x if mirror else x))
-        return
-    for block in range(0, count, LANES):
-        x = min(block, count - LANES)
-        at = start + x * image.step
-        to = place + (count - LANES - x if mirror else x)
-        if image.step == 3:
-            _put(target, to, load_every(source, at, 3, 0), mirror)
-            _put(target, to + plane, load_every(source, at, 3, 1), mirror)
-            _put(target, to + 2 * plane, load_every(source, at, 3, 2), mirror)
-        elif image.step == 1:
-            for channel in range(image.channels):
-                _put(target, to + channel * plane, load(source, at + channel * image.plane), mirror)
-        elif image.step == 2:
-            _put(target, to, load_every(source, at, 2, 0), mirror)
-            _put(target, to + plane, load_every(source, at, 2, 1), mirror)
-        else:
-            _put(target, to, load_every(source, at, 4, 0), mirror)
-            _put(target, to + plane, load_every(source, at, 4, 1), mirror)
-            _put(target, to + 2 * plane, load_every(source, at, 4, 2), mirror)
-            _put(target, to + 3 * plane, load_every(source, at, 4, 3), mirror)
+    if image.width < LANES or not (woven or image.step == 1):
+        for y in range(image.height):
+            for x in range(image.width):
+                _copy_pixel(image, y, x, result, y, x)
+    # With constants, the commonest cases get loops that have no choices left in them.
+    elif image.step == 3 and result.step < 0:
+        _copy_vectors(image, 3, True, result)
+    elif image.step == 3:
+        _copy_vectors(image, 3, False, result)
+    else:
+        _copy_vectors(image, image.step, result.step < 0, result)
+
+
+@helper
+def _copy_vectors(image: Image, step: int, mirror: bool, result: Image) -> None:
+    start, place, last = image.origin, result.origin - mirror * (LANES - 1), image.width - LANES
+    for _ in range(image.height):
+        x = 0
+        while x < last:
+            _copy_vector(image, start + x * step, step, mirror, result, place - x if mirror else place + x)
+            x += LANES
+        _copy_vector(
+            image, start + last * step, step, mirror, result, place - last if mirror else place + last
+        )
+        start, place = start + image.pitch, place + result.pitch
+
+
+@helper
+def _copy_vector(image: Image, at: int, step: int, mirror: bool, result: Image, to: int) -> None:
+    source, target, plane = image.data, result.data, result.plane
+    if step == 3:
+        # Loaded together, since a store between them might change the source for all that LLVM knows.
+        red, green, blue = (
+            load_every(source, at, 3, 0),
+            load_every(source, at, 3, 1),
+            load_every(source, at, 3, 2),
+        )
+        _put(target, to, red, mirror)
+        _put(target, to + plane, green, mirror)
+        _put(target, to + 2 * plane, blue, mirror)
+    elif step == 1:
+        for channel in range(image.channels):
+            _put(target, to + channel * plane, load(source, at + channel * image.plane), mirror)
+    elif step == 2:
+        _put(target, to, load_every(source, at, 2, 0), mirror)
+        _put(target, to + plane, load_every(source, at, 2, 1), mirror)
+    else:
+        _put(target, to, load_every(source, at, 4, 0), mirror)
+        _put(target, to + plane, load_every(source, at, 4, 1), mirror)
+        _put(target, to + 2 * plane, load_every(source, at, 4, 2), mirror)
+        _put(target, to + 3 * plane, load_every(source, at, 4, 3), mirror)
 
 
 @helper

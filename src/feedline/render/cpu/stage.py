@@ -28,6 +28,8 @@ DONE, PIXELS_MISSING = 0, -1
 
 # Larger sources would be pushed out of the cache again before their turn.
 _LARGEST_PREFETCH = 256 * 1024
+# A small sample is rendered in less time than memory takes to answer.
+_SMALL_SAMPLE, _SMALL_SAMPLES_AHEAD = 4096, 4
 
 
 @kernel
@@ -53,8 +55,12 @@ def render_stage(
     numbers = span_at(levels.ctypes.data, 12, levels)
     plan = span_at(scratch.ctypes.data, p.GEOMETRY_FIELDS, np.int64)
     workspace = scratch.ctypes.data + 128
-    for sample in range(len(table)):
-        source = span_at(table.ctypes.data + 8 * FIELDS * sample, FIELDS, table)
+    # The loop hands on spans alone. An array's count of references is atomic, and so waits for every store.
+    sources = span_at(table.ctypes.data, table.size, table)
+    source_type, target_type = span_at(0, 0, source_like), span_at(0, 0, target_like)
+    start, room, count = scratch.ctypes.data, len(scratch), len(table)
+    for sample in range(count):
+        source = _row(sources, sample)
         if source[ADDRESS] == 0:
             continue
         for field in range(p.GEOMETRY_FIELDS):
@@ -62,16 +68,16 @@ def render_stage(
         # Scratch holds the plan, two canvases that take turns, and what a resize needs.
         height, width = plan[p.OUTPUT_HEIGHT], plan[p.OUTPUT_WIDTH]
         length = _padded(height * width * channels)
-        free = workspace + 2 * length * item_size(source_like)
-        needed = free - scratch.ctypes.data
+        free = workspace + 2 * length * item_size(source_type)
+        needed = free - start
         if filter is not None:
-            needed += _resize_bytes(plan, channels, filter, item_size(source_like))
-        if needed > len(scratch):
+            needed += _resize_bytes(plan, channels, filter, item_size(source_type))
+        if needed > room:
             return needed
-        canvas = span_at(workspace, length, source_like)
-        spare = span_at(address_of(canvas, length), length, source_like)
+        canvas = span_at(workspace, length, source_type)
+        spare = span_at(address_of(canvas, length), length, source_type)
 
-        image = _source_image(source, plan, channels, source_like)
+        image = _source_image(source, plan, channels, source_type)
         window = plan[p.WINDOW_TOP], plan[p.WINDOW_LEFT], height, width
         if filter is None:
             complete = _is_present(source, plan, 0, 0, image.height, image.width)
@@ -85,9 +91,9 @@ def render_stage(
         is_compact = image.step == 1 and image.pitch == width and height * width >= LANES
         if turn & (p.FLIP_ROWS | p.FLIP_COLUMNS) or not is_compact or not _is_whole(image, window):
             flips = turn & p.FLIP_ROWS != 0, turn & p.FLIP_COLUMNS != 0
-            if holds_bytes(target_like) and not (interleaved or past_cache or turn & p.TRANSPOSE):
+            if holds_bytes(target_type) and not (interleaved or past_cache or turn & p.TRANSPOSE):
                 # Planes of bytes need no converting, so they skip the canvas.
-                planes = span_at(addresses[sample], height * width * channels, source_like)
+                planes = span_at(addresses[sample], height * width * channels, source_type)
                 gather(image, window, flips, padding_mode, numbers, planes)
                 continue
             image = gather(image, window, flips, padding_mode, numbers, canvas)
@@ -96,16 +102,22 @@ def render_stage(
                 image, spare if address_of(image.data, 0) == address_of(canvas, 0) else canvas
             )
 
-        target = span_at(addresses[sample], height * width * channels, target_like)
+        target = span_at(addresses[sample], height * width * channels, target_type)
         if height * width < LANES:
             _emit_tiny(image, numbers, target, interleaved, canvas, spare)
             continue
         upcoming = address_of(canvas, 0)
-        if filter is None and sample + 1 < len(table):
-            upcoming = _worth_prefetching(table, sample + 1, channels, item_size(source_like), upcoming)
+        later = sample + (_SMALL_SAMPLES_AHEAD if height * width * channels < _SMALL_SAMPLE else 1)
+        if filter is None and later < count:
+            upcoming = _worth_prefetching(_row(sources, later), channels, item_size(source_type), upcoming)
         emit(image, numbers, target, interleaved, past_cache, upcoming)
     finish_stores()
     return DONE
+
+
+@helper
+def _row(table: Span, sample: int) -> Span:
+    return span_at(address_of(table, FIELDS * sample), FIELDS, table)
 
 
 @helper
@@ -115,7 +127,7 @@ def _padded(length: int) -> int:
 
 
 @helper
-def _source_image(source: Span, plan: Span, channels: int, like: Array) -> Image:
+def _source_image(source: Span, plan: Span, channels: int, like: Span) -> Image:
     """The stage's source rectangle, in a span that covers just the pixels that are present."""
     size = item_size(like)
     pitch, step, plane = (
@@ -144,9 +156,9 @@ def _is_whole(image: Image, window: tuple[int, int, int, int]) -> bool:
 
 
 @helper
-def _worth_prefetching(table: Array, sample: int, channels: int, size: int, otherwise: int) -> int:
-    extent = table[sample, HEIGHT] * table[sample, WIDTH] * channels * size
-    return table[sample, ADDRESS] if 0 < extent <= _LARGEST_PREFETCH else otherwise
+def _worth_prefetching(source: Span, channels: int, size: int, otherwise: int) -> int:
+    extent = source[HEIGHT] * source[WIDTH] * channels * size
+    return source[ADDRESS] if 0 < extent <= _LARGEST_PREFETCH else otherwise
 
 
 @helper
