@@ -9,10 +9,10 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.render.cpu.renderer import aligned_bytes
 
-_MOST_SPARE = 64
-
 
 class BufferPool:
+    _MOST_SPARE = 64
+
     def __init__(self) -> None:
         # A deque needs no lock, which matters because buffers come back from inside any thread's garbage.
         self._free: deque[Array] = deque()
@@ -35,9 +35,12 @@ class BufferPool:
 
     def take_back(self, memory: Array) -> None:
         self._free.append(memory)
-        with contextlib.suppress(IndexError):
-            while len(self._free) * len(memory) > self.spare_bytes or len(self._free) > _MOST_SPARE:
+        # No global is used here, since the last batches may go while the interpreter is clearing its modules.
+        try:
+            while len(self._free) * len(memory) > self.spare_bytes or len(self._free) > self._MOST_SPARE:
                 self._free.popleft()
+        except IndexError:
+            return
 
 
 class _Lease:
