@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image, ImageFile
 from support.pictures import InMemory, encoded, picture, read_windows, upright
 
@@ -89,6 +90,13 @@ def test_modes_and_formats(mode, form, options):
     file = encoded(Image.fromarray(IMAGE).convert(mode), form, **options)
     [(window, pixels, _)] = read_windows(EncodedImages(InMemory([file])))
     assert np.array_equal(pixels, upright(file)[window])
+
+
+def test_ycck():
+    inks = np.dstack([IMAGE, np.full(IMAGE.shape[:2], 200, np.uint8)])
+    file = simplejpeg.encode_jpeg(inks, colorspace="CMYK")
+    assert Image.open(io.BytesIO(file)).info["adobe_transform"] == 2
+    assert np.array_equal(read(file), upright(file))
 
 
 def test_alpha_lies_over_white_unless_as_stored():

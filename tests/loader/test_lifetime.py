@@ -56,12 +56,20 @@ def test_memory_and_threads_stay_flat(loop):
     assert megabytes < 60 and threads <= 4
 
 
-def test_kept_batches_take_no_descriptors():
+def shared_memory():
+    return {
+        area.path for area in psutil.Process().memory_maps() if area.path.startswith(("/dev/shm", "/memfd"))
+    }
+
+
+def test_kept_batches_take_no_descriptors_and_no_shared_memory():
+    shared = shared_memory()
     loader = fl.Loader(numbered(5000), 1, framework="torch")
     next(iter(loader))
     before = psutil.Process().num_fds()
     kept = list(loader)
     assert psutil.Process().num_fds() <= before and rows_of(kept) == list(range(5000))
+    assert shared_memory() <= shared
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
