@@ -117,3 +117,11 @@ def test_a_minimum_that_no_draw_meets_is_repaired_and_reported(alpha):
 
 def test_a_minimum_may_need_every_row():
     assert set(partition.dirichlet(labelled(4000), 100, 0.01, min_size=40).sizes) == {40}
+
+
+def test_threads_change_no_row(monkeypatch):
+    dataset = fl.from_arrays(label=np.arange(5000) % 7)
+    alone = fl.partition.dirichlet(dataset, 30, 0.3)
+    monkeypatch.setattr("feedline.partition.dirichlet_draws._LEAST_ROWS_A_THREAD", 100)
+    together = fl.partition.dirichlet(dataset, 30, 0.3)
+    assert np.array_equal(alone.rows, together.rows) and np.array_equal(alone.offsets, together.offsets)

@@ -1,30 +1,49 @@
 """Dirichlet splits in time and memory that grow with the rows, not with clients times classes."""
 
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.data.ragged import offsets_of
 from feedline.jit import helper, kernel
 from feedline.order.streams import bits, uniform
 from feedline.order.variates import below, beta
 
 _DEEPEST = 64
+_LEAST_ROWS_A_THREAD, _MOST_THREADS = 250_000, 4
+
+
+def seats_per_class(key: np.uint64, class_sizes: Array, alphas: Array, full: float) -> Array:
+    """Divide each class in turn by Dirichlet shares over the clients that have under `full` rows."""
+    offsets = offsets_of(class_sizes)
+    seats = np.empty(offsets[-1], np.int32)
+    seat = functools.partial(_seat_classes, key, offsets, alphas, full, seats)
+    # Where no client can fill up, a class does not depend on those before it.
+    parts = min(len(seats) // _LEAST_ROWS_A_THREAD, _MOST_THREADS) if full == np.inf else 1
+    if parts < 2:
+        seat(np.arange(len(class_sizes)))
+    else:
+        with ThreadPoolExecutor(parts) as pool:
+            list(pool.map(seat, np.array_split(np.arange(len(class_sizes)), parts)))
+    return seats
 
 
 @kernel
-def seats_per_class(key: np.uint64, class_sizes: Array, alphas: Array, full: float) -> Array:
-    """Divide each class in turn by Dirichlet shares over the clients that have under `full` rows."""
-    seats = np.empty(class_sizes.sum(), np.int32)
-    stops = np.cumsum(class_sizes)
+def _seat_classes(
+    key: np.uint64, offsets: Array, alphas: Array, full: float, seats: Array, codes: Array
+) -> None:
     sizes = np.zeros(len(alphas), np.int64)
     tree = _sum_tree(alphas)
-    for code in range(len(class_sizes)):
-        own = seats[stops[code] - class_sizes[code] : stops[code]]
+    for code in codes:
+        own = seats[offsets[code] : offsets[code + 1]]
         _divide(bits(key, code), tree, own)
-        for client in own:
-            sizes[client] += 1
-            if sizes[client] - 1 < full <= sizes[client]:
-                _remove(tree, client)
-    return seats
+        if full < np.inf:
+            for client in own:
+                sizes[client] += 1
+                if sizes[client] - 1 < full <= sizes[client]:
+                    _remove(tree, client)
 
 
 @kernel
