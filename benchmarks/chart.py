@@ -25,10 +25,10 @@ def draw(run, path):
     figure, axes = plt.subplots(figsize=(9, 3.4), layout="constrained")
     bars = axes.barh(list(LABELS.values()), [row["ratio"] - 1 for row in chosen], left=1, color="#2a6fb0")
     texts = [
-        f"{row['ratio']:.1f}x {row['fastest']['name']} ({row['feedline']['value']:,.0f}/s)" for row in chosen
+        f"{row['feedline']['value']:,.0f}/s: {row['ratio']:.1f}x {row['fastest']['name']}" for row in chosen
     ]
     axes.bar_label(bars, texts, padding=4)
-    axes.set(xscale="log", xlim=(1, 30 * max(row["ratio"] for row in chosen)))
+    axes.set(xscale="log", xlim=(1, 100 * max(row["ratio"] for row in chosen)))
     axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1x", "2x", "5x", "10x", "20x", "50x", "100x"])
     axes.set_xlabel("Times the fastest peer, on {cores} cores (log scale)".format(**run["machine"]))
     axes.minorticks_off()
