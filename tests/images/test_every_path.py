@@ -25,6 +25,9 @@ CHAINS = {
 # The states of the index and of the pixel cache. The cache is cold in the first epoch, and warm in the third.
 PATHS = list(itertools.product(["off", "cold", "partial", "warm"], [False, "partial", "auto"]))
 MAIN_PATHS = [("off", False), ("cold", False), ("partial", "partial"), ("warm", False), ("cold", "auto")]
+# A large crop is indexed at its second reading, and prefetching lets each epoch overlap the next. So only the
+# fifth is sure to find the record.
+EPOCHS = 5
 
 
 def odd_jpegs():
@@ -63,7 +66,7 @@ def check_paths(tmp_path, monkeypatch):
 
     def check(files, pictures, chain, paths=MAIN_PATHS, **reading):
         bitmaps = [b"" if image is None else encoded(image, "BMP") for image in pictures]
-        expected = epochs(fl.read.image_folder(folder_of(tmp_path / "bitmaps", bitmaps)), chain, 3)
+        expected = epochs(fl.read.image_folder(folder_of(tmp_path / "bitmaps", bitmaps)), chain, EPOCHS)
         assert expected[1] == [row for row, image in enumerate(pictures) if image is None]
         root = folder_of(tmp_path / "files", files)
         for index, cache in paths:
@@ -76,7 +79,7 @@ def check_paths(tmp_path, monkeypatch):
                 patches.setattr(decoding, "splice", counting_splice)
                 patches.setattr(seek_index, "_MOST_UNSAVED", 0 if index == "off" else 10**9)
                 budget = 3000 * len(files) if cache == "partial" else cache
-                assert epochs(fl.read.image_folder(root, **reading), chain, 3, cache=budget) == expected
+                assert epochs(fl.read.image_folder(root, **reading), chain, EPOCHS, cache=budget) == expected
             if cache is False:
                 assert (spliced[BUILT] > 0) == (index in ("cold", "partial"))
                 assert (spliced[KNOWN] > 0) == (index != "off")
