@@ -1,11 +1,4 @@
 import pytest
-from support.mirror import serving
+from support.mirror import stand_in
 
-
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
-    """A loopback server that stands in for every public address, so that no test can reach one."""
-    with serving() as running:
-        monkeypatch.setenv("FEEDLINE_MIRROR", running.url("gone"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield running
+server = pytest.fixture(stand_in, autouse=True, name="server")

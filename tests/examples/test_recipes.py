@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import formats
-from support.mirror import idx_bytes, put, serving, tarred, unchecked, zipped
+from support.mirror import idx_bytes, put, stand_in, tarred, unchecked, zipped
 
 import feedline as fl
 from feedline import transforms as T
@@ -21,13 +21,7 @@ from feedline import transforms as T
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
-    """Stands in for every public address."""
-    with serving() as running:
-        monkeypatch.setenv("FEEDLINE_MIRROR", running.url("gone"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield running
+server = pytest.fixture(stand_in, autouse=True, name="server")
 
 
 def recipe(name, framework="torch"):

@@ -109,3 +109,11 @@ def put(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return folder
+
+
+def stand_in(monkeypatch):
+    """For a fixture: a loopback server that stands in for every public address, so that no test can reach one."""
+    with serving() as running:
+        monkeypatch.setenv("FEEDLINE_MIRROR", running.url("gone"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield running
