@@ -27,7 +27,7 @@ bench: $(VENV)/.test
 
 bench-gpu: $(VENV)/.test
 	benchmarks/install_peers.sh gpu
-	$(BIN)/pytest -m cuda tests/cuda
+	$(BIN)/pytest -m cuda
 	$(BIN)/python -m benchmarks gpu $(ROWS)
 
 peers:
@@ -66,7 +66,7 @@ $(eval $(call environment,arrays,jax paddlepaddle tensorflow-cpu,$(FRAMEWORK_TES
 $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS) -k "mindspore"))
 
 # The pytest plugins of borrowed packages may not match the versions that hide them.
-CLUSTER_TESTS := tests/distributed/test_engines.py tests/dropin/test_trainers.py tests/partition/test_flower_datasets.py
-CLUSTER_TESTS += tests/cuda/test_receivers.py -k "not paddle"
+CLUSTER_TESTS := tests/loader/distributed/test_engines.py tests/torch/test_trainers.py tests/partition/test_flower_datasets.py
+CLUSTER_TESTS += tests/engine/cuda/test_receivers.py -k "not paddle"
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
 $(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))

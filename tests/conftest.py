@@ -57,3 +57,15 @@ def cache_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("FEEDLINE_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def gpu_or_interpreter(request, monkeypatch):
+    if not request.node.get_closest_marker("cuda"):
+        return
+    from tests.support.gpu import INTERPRETED, PLACE
+
+    if INTERPRETED:
+        monkeypatch.setenv("TRITON_INTERPRET", "1")
+    elif PLACE != "cuda":
+        pytest.skip("PyTorch sees no GPU: set TRITON_INTERPRET=1")

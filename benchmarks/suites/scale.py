@@ -29,7 +29,7 @@ def tiny_samples():
 
 
 def _cached_bytes(kind):
-    from feedline.storage import cache_folder
+    from feedline.io.storage import cache_folder
 
     return sum(file.stat().st_size for file in Path(cache_folder(), kind).rglob("*") if file.is_file())
 
@@ -56,7 +56,7 @@ def seek_table():
     """What a process pays to find its way about an index that is on disk."""
     import tracemalloc
 
-    from feedline.images.seek_index import SeekIndex, index_of
+    from feedline.codecs.seek_index import SeekIndex, index_of
 
     written = index_of("benchmark")
     for keys in np.array_split(np.arange(_SEEK_KEYS), 200):

@@ -2,7 +2,7 @@
 
 import difflib
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 Choice = TypeVar("Choice")
@@ -10,6 +10,15 @@ Choice = TypeVar("Choice")
 
 class DataError(ValueError):
     """A file or row cannot be read. The message names it and the cause."""
+
+
+class RowErrors(Exception):
+    """Some of the rows that were asked for together have failed. The others can be asked for again."""
+
+    def __init__(self, errors: Mapping[int, Exception]) -> None:
+        """`errors` are by place among those rows."""
+        super().__init__(errors)
+        self.errors = errors
 
 
 def whole_number(name: str, value: Any, minimum: int = 0) -> int:

@@ -1,4 +1,5 @@
 import pytest
-from support.mirror import stand_in
+
+from tests.support.mirror import stand_in
 
 server = pytest.fixture(stand_in, autouse=True, name="server")

@@ -8,10 +8,10 @@ import sys
 
 import numpy as np
 import pytest
-from support.mirror import idx_bytes, put, tarred, unchecked, with_downloads, zipped
 
 import feedline as fl
 from feedline import catalog
+from tests.support.mirror import idx_bytes, put, tarred, unchecked, with_downloads, zipped
 
 IMAGES, LABELS = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"
 WIKITEXT = {f"wikitext-2/wiki.{split}.tokens": b" a <unk> b \n" for split in ("train", "valid", "test")}

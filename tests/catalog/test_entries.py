@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import pytest
 from PIL import Image
-from support.mirror import idx_bytes, put, tarred, unchecked, zipped
 
 import feedline as fl
 from feedline import catalog
 from feedline.catalog import federated
+from tests.support.mirror import idx_bytes, put, tarred, unchecked, zipped
 
 EMNIST = ("byclass", "bymerge", "balanced", "letters", "digits", "mnist")
 STORED = np.random.default_rng(0).integers(256, size=(3, 28, 28), dtype=np.uint8)

@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-from support.mirror import idx_bytes, put, tarred, zipped
 
 import feedline as fl
 from feedline import catalog
+from tests.support.mirror import idx_bytes, put, tarred, zipped
 
 FIRST_LABELS = {
     "mnist": [5, 0, 4, 1, 9, 2, 1, 3],

@@ -4,9 +4,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from PIL import Image
-from support.formats import random_images, write_idx
 
 from feedline.cli.main import main
+from tests.support.formats import random_images, write_idx
 
 
 class Result(NamedTuple):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support.formats import cifar_files, flat_picture, write_folder, write_hdf5, write_tarball
 from threadpoolctl import threadpool_limits
 
 from feedline.cli import demo
+from tests.support.formats import cifar_files, flat_picture, write_folder, write_hdf5, write_tarball
 
 
 @pytest.fixture(autouse=True)

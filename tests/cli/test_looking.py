@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support.formats import flat_picture, random_images, write_folder, write_hdf5
+
+from tests.support.formats import flat_picture, random_images, write_folder, write_hdf5
 
 
 def test_inspect_agrees_with_numpy(feedline, digits):

@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from support.formats import flat_picture, write_folder
 
 import feedline as fl
+from tests.support.formats import flat_picture, write_folder
 
 COMMANDS = [
     "list",

@@ -1,9 +1,9 @@
 import pytest
 from PIL import Image
-from support.formats import write_leaf
 
 import feedline as fl
 from feedline import partition
+from tests.support.formats import write_leaf
 
 
 @pytest.mark.parametrize(

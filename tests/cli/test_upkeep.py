@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from filelock import FileLock
-from support.formats import cifar_files, write_folder, write_tarball
-from support.mirror import idx_bytes, serving, unchecked
 
 import feedline as fl
+from tests.support.formats import cifar_files, write_folder, write_tarball
+from tests.support.mirror import idx_bytes, serving, unchecked
 
 
 def test_list(feedline):

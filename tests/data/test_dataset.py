@@ -2,10 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
-from support.images import noise
-from support.loaders import numbered
 
 import feedline as fl
+from tests.support.images import noise
+from tests.support.loaders import numbered
 
 
 def test_a_row_is_a_named_tuple_with_an_hwc_image_of_its_own():

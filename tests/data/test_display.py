@@ -4,9 +4,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 from PIL import Image
-from support.formats import flat_picture, write_folder
 
 import feedline as fl
+from tests.support.formats import flat_picture, write_folder
 
 
 class Page(HTMLParser):

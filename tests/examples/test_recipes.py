@@ -12,11 +12,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from support import formats
-from support.mirror import idx_bytes, put, stand_in, tarred, unchecked, zipped
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support import formats
+from tests.support.mirror import idx_bytes, put, stand_in, tarred, unchecked, zipped
 
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 

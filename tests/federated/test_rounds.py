@@ -3,10 +3,10 @@ import pickle
 import numpy as np
 import pytest
 from scipy import stats
-from support.loaders import AUGMENT, bytes_of, labels_of, numbered, rows_of
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.loaders import AUGMENT, bytes_of, labels_of, numbered, rows_of
 
 pytestmark = pytest.mark.kernels
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from support.formats import random_images
 
 import feedline as fl
 from feedline import transforms as T
 from feedline.frameworks.adapter import adapter_for
+from tests.support.formats import random_images
 
 AUGMENT = [T.RandomCrop(8, padding=2), T.RandomHorizontalFlip()]
 

@@ -4,11 +4,11 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from support.images import noise
-from support.loaders import AUGMENT, bytes_of, labels_of, numbered
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import noise
+from tests.support.loaders import AUGMENT, bytes_of, labels_of, numbered
 
 pytestmark = pytest.mark.kernels
 

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from support.loaders import AUGMENT, bytes_of, labels_of, numbered, rows_of
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.loaders import AUGMENT, bytes_of, labels_of, numbered, rows_of
 
 
 def augmented(dataset, batch_size, **options):

@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 from scipy.spatial.distance import jensenshannon
-from support.splits import counts_of, labelled
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import counts_of, labelled
 
 pytestmark = pytest.mark.kernels
 

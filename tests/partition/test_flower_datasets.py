@@ -4,10 +4,10 @@ import os
 
 import numpy as np
 import pytest
-from support.splits import assert_same_means, counts_of, labelled, statistics
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import assert_same_means, counts_of, labelled, statistics
 
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", HF_HUB_OFFLINE="1")
 flower = pytest.importorskip("flwr_datasets.partitioner", reason="needs: pip install flwr-datasets")

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support.splits import assert_loses_nothing, counts_of, labelled
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import assert_loses_nothing, counts_of, labelled
 
 pytestmark = pytest.mark.kernels
 

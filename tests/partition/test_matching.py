@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.splits import assert_loses_nothing, counts_of, labelled
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import assert_loses_nothing, counts_of, labelled
 
 pytestmark = pytest.mark.kernels
 

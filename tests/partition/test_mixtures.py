@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support.splits import assert_loses_nothing, assert_same_means, counts_of, labelled, statistics
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import assert_loses_nothing, assert_same_means, counts_of, labelled, statistics
 
 pytestmark = pytest.mark.kernels
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from support.splits import assert_loses_nothing, labelled
 
 import feedline as fl
 from feedline import partition
-from feedline.data.category import CategoryColumn
+from feedline.columns.category import CategoryColumn
+from tests.support.splits import assert_loses_nothing, labelled
 
 pytestmark = pytest.mark.kernels
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support.splits import labelled
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import labelled
 
 pytestmark = pytest.mark.kernels
 

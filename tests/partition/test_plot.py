@@ -3,10 +3,10 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from support.splits import counts_of, labelled
 
 import feedline as fl
 from feedline import partition
+from tests.support.splits import counts_of, labelled
 
 
 def test_bars_and_heat_map_show_the_counts(tmp_path):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from support.splits import assert_loses_nothing, labelled
 
 import feedline as fl
 from feedline import partition
 from feedline.partition import sizes
+from tests.support.splits import assert_loses_nothing, labelled
 
 pytestmark = pytest.mark.kernels
 

@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support.splits import labelled
 
 import feedline as fl
 from feedline import partition
-from feedline.data.category import CategoryColumn
-from feedline.data.encoded import EncodedImages
+from feedline.columns.category import CategoryColumn
+from feedline.columns.encoded import EncodedImages
 from feedline.partition.fingerprint import digest
+from tests.support.splits import labelled
 
 IMAGES = np.random.default_rng(0).integers(256, size=(300, 4, 4), dtype=np.uint8)
 WRITERS = [f"w{row % 7}" for row in range(300)]

@@ -5,9 +5,9 @@ import tarfile
 
 import numpy as np
 import pytest
-from support.formats import cifar_files, random_images, write_folder, write_tarball
 
 import feedline as fl
+from tests.support.formats import cifar_files, random_images, write_folder, write_tarball
 
 
 @pytest.mark.parametrize("form", ["tarball", "folder", "parent"])

@@ -10,14 +10,13 @@ import subprocess
 import sys
 import tarfile
 import tracemalloc
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from support.formats import varint, write_leaf, write_tff_sqlite
 
 import feedline as fl
+from tests.support.formats import varint, write_leaf, write_tff_sqlite
 
 TERABYTES = 1 << 42
 
@@ -26,8 +25,8 @@ TERABYTES = 1 << 42
 @pytest.mark.parametrize(("module", "formats"), [("mutation", 9), ("shard_mutation", 6)])
 def test_mutated_files(tmp_path, module, formats):
     cases = 10 * int(os.environ.get("FEEDLINE_FUZZ_ROUNDS", "6"))
-    command = [sys.executable, "-m", f"support.{module}", tmp_path, str(cases)]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    command = [sys.executable, "-m", f"tests.support.{module}", tmp_path, str(cases)]
+    environment = os.environ
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert done.returncode == 0, (lines[-1:], done.stderr)

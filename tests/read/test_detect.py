@@ -3,10 +3,10 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import torch
-from support import formats
-from support.formats import flat_picture, random_images, write_folder
 
 import feedline as fl
+from tests.support import formats
+from tests.support.formats import flat_picture, random_images, write_folder
 
 # Every writer puts a training split of these labels in a folder, and a test split.
 LABELS = {"train": [0, 1, 1], "test": [1]}

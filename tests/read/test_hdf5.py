@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import h5py
 import numpy as np
 import pytest
-from support.formats import random_images, write_hdf5
 
 import feedline as fl
 from feedline.read import hdf5_scan
+from tests.support.formats import random_images, write_hdf5
 
 STORAGES = {
     "contiguous": {},

@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 import pytest
-from support.formats import random_images, write_idx
 
 import feedline as fl
+from tests.support.formats import random_images, write_idx
 
 
 @pytest.mark.parametrize("compress", [False, True])

@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-from support.pictures import encoded, picture, write_folder
 
 import feedline as fl
-from feedline.data import listing
+from feedline.io import listing
+from tests.support.pictures import encoded, picture, write_folder
 
 PNG = encoded(picture(4, 6), "PNG")
 
@@ -79,7 +79,7 @@ def test_folders_that_are_not_data_sets(tmp_path):
 
 
 def test_opening_reads_no_image(tmp_path, monkeypatch):
-    monkeypatch.delattr("feedline.data.files.read_files")
+    monkeypatch.delattr("feedline.io.files.read_files")
     assert len(fl.read.image_folder(folder_of(tmp_path, "a/1.png", "b/1.png"))) == 2
 
 

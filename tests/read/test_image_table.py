@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
-from support.formats import flat_picture, write_folder
 
 import feedline as fl
+from tests.support.formats import flat_picture, write_folder
 
 IDS = ["00123", "1e500", "abcde"]
 TABLE = "user_id,image_id,class\n07,00123,5\n7,1e500,0\n07,abcde,5\n"

@@ -3,9 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-from support.formats import flat_picture, write_folder, write_leaf
 
 import feedline as fl
+from tests.support.formats import flat_picture, write_folder, write_leaf
 
 
 @pytest.mark.parametrize(("split", "count"), [("train", 78), ("test", 89)])

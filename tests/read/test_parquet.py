@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.shards import assert_holds, picture, png, write_parquet
 
 import feedline as fl
 from feedline.read import parquet_pages
 from feedline.read.parquet_table import Table
+from tests.support.shards import assert_holds, picture, png, write_parquet
 
 pytestmark = pytest.mark.kernels
 

@@ -4,9 +4,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from support.formats import random_images
 
 import feedline as fl
+from tests.support.formats import random_images
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.formats import random_images, tf_example, write_tff_sqlite
 
 import feedline as fl
 from feedline.read.tf_example import BadExampleError, parse_examples
+from tests.support.formats import random_images, tf_example, write_tff_sqlite
 
 pytestmark = pytest.mark.kernels
 

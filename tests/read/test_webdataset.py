@@ -9,10 +9,10 @@ import tarfile
 import numpy as np
 import pytest
 from PIL import Image
-from support.shards import assert_holds, picture, png, samples, write_shards, write_tar
 
 import feedline as fl
 from feedline.read import tar
+from tests.support.shards import assert_holds, picture, png, samples, write_shards, write_tar
 
 
 def test_real_shard_reads_as_the_webdataset_library_does(real_data):

@@ -5,11 +5,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 from torchvision import transforms as V
 from torchvision.transforms import functional as F
 
 from feedline import transforms as T
+from tests.support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
 

@@ -3,11 +3,12 @@
 import os
 
 import pytest
-from support.loaders import run_script
+
+from tests.support.loaders import run_script
 
 SCRIPT = """
 import hashlib
-from feedline.images.pixels import Pixels
+from feedline.codecs.pixels import Pixels
 from feedline.render.cpu.renderer import STEPS
 
 for kind, parameters in [("jitter", [1, 2, 3, 4, 1.3, 0.6, 1.7, 0.2]), ("equalize", [0]), ("grey", [])]:

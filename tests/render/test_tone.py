@@ -6,10 +6,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 from torchvision.transforms import v2
 
 from feedline import transforms as T
+from tests.support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
 

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support.images import levels, loaded, noise, through_pillow
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as F
 
@@ -14,6 +13,7 @@ from feedline.transforms import matrices
 from feedline.transforms.arguments import fill_of
 from feedline.transforms.base import Transform
 from feedline.transforms.warps import warp
+from tests.support.images import levels, loaded, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
 

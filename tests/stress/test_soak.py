@@ -6,12 +6,12 @@ import time
 
 import numpy as np
 import psutil
-from support.images import noise
-from support.loaders import bytes_of
-from support.pictures import encoded, picture, write_folder
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import noise
+from tests.support.loaders import bytes_of
+from tests.support.pictures import encoded, picture, write_folder
 
 SECONDS = float(os.environ.get("FEEDLINE_SOAK_SECONDS", 0))
 LEAST_TURNS = 40

@@ -14,13 +14,13 @@ from pathlib import Path
 os.environ.update(TRITON_INTERPRET="0", CUDA_VISIBLE_DEVICES="")
 
 import triton
-from support.images import noise
-from support.pictures import encoded, picture, write_folder
 from triton.backends.compiler import GPUTarget
 
 import feedline as fl
 from feedline import transforms as T
-from feedline.loader.gpu import choice
+from feedline.engine.cuda import choice
+from tests.support.images import noise
+from tests.support.pictures import encoded, picture, write_folder
 
 TYPES = [
     *itertools.product(["uint8", "float32"], ["float32", "float16", "bfloat16"]),

@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import torch
 import torchvision
-from support.formats import cifar_files, write_folder, write_idx
-from support.pictures import encoded, picture
 from torchvision import transforms
 
 from feedline.torch import DataLoader, FallbackWarning
+from tests.support.formats import cifar_files, write_folder, write_idx
+from tests.support.pictures import encoded, picture
 
 MEAN, STD = (0.49, 0.48, 0.45), (0.25, 0.24, 0.26)
 

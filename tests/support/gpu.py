@@ -6,7 +6,7 @@ import torch
 
 import feedline as fl
 
-INTERPRETED = pytest.importorskip("feedline.render.cuda.launching").INTERPRETED
+INTERPRETED = pytest.importorskip("feedline.render.cuda.jit").INTERPRETED
 needs_hardware = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a real GPU")
 PLACE = "cuda" if torch.cuda.is_available() else "cpu"
 """Where batches lie: the interpreter's are host tensors."""

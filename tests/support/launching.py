@@ -12,7 +12,8 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from support.pictures import encoded, picture
+
+from tests.support.pictures import encoded, picture
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "distributed"
 _FENCE = Path(__file__).parent / "fence"
@@ -21,7 +22,7 @@ _REPORT = """
 import json, os, sys
 import numpy as np
 import feedline as fl
-from feedline.loader.launchers import ranks_on_node
+from feedline.order.launchers import ranks_on_node
 
 def report():
     loader = fl.Loader(fl.from_arrays(label=np.arange(8)), 1, shard="auto")

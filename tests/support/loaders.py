@@ -5,10 +5,10 @@ import sys
 import textwrap
 
 import numpy as np
-from support.images import noise
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import noise
 
 AUGMENT = [T.RandomCrop(8, padding=2), T.RandomHorizontalFlip(), T.Normalize([0.5], [0.25])]
 

@@ -1,6 +1,6 @@
 """Opens damaged copies of a small file in each format, under caps on memory, disk and processor time.
 
-`python -m support.mutation FOLDER ROUNDS [FORMAT...]` prints a line of JSON before and after each case, so
+`python -m tests.support.mutation FOLDER ROUNDS [FORMAT...]` prints a line of JSON before and after each case, so
 that a crash names its case. It is a process of its own because the caps cannot be lifted again.
 """
 
@@ -19,9 +19,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from support import formats
 
 import feedline as fl
+from tests.support import formats
 
 SPARE_MEMORY, LARGEST_FILE, SECONDS_A_CASE = 1 << 30, 1 << 28, 10
 _EXTREMES = (0, 1, 2**31 - 1, 2**32 - 1, 2**40, 2**63 - 1, 2**64 - 1)

@@ -6,10 +6,10 @@ import os
 import numpy as np
 from PIL import Image, ImageOps
 
-from feedline.data.blobs import Blobs
-from feedline.images.geometry import view_of
-from feedline.images.packed import Packed
-from feedline.images.pixels import ADDRESS, LEFT, TOP
+from feedline.codecs.geometry import view_of
+from feedline.codecs.pixels import ADDRESS, LEFT, TOP
+from feedline.io.blobs import Blobs
+from feedline.io.packed import Packed
 
 
 class InMemory(Blobs):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
-from feedline.remote import pieces
+from feedline.io import pieces
 
 KEY, SECRET, TOKEN = "AKIADUMMYDUMMYDUMMY1", "dummy/Secret+Value1234567890", "dummySessionToken123"
 CHUNK = 1 << 15
@@ -75,9 +75,9 @@ class Store:
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Small files then span many chunks, and retries take no time."""
-    for module in ("files", "copies"):
-        monkeypatch.setattr(f"feedline.remote.{module}.CHUNK_BYTES", CHUNK)
-    monkeypatch.setattr("feedline.remote.address.RETRY_WAITS", (0.001,) * 6)
+    for module in ("ranges", "copies"):
+        monkeypatch.setattr(f"feedline.io.{module}.CHUNK_BYTES", CHUNK)
+    monkeypatch.setattr("feedline.io.address.RETRY_WAITS", (0.001,) * 6)
     yield
     # Fetches that were started ahead must not run on into the next test.
     deadline = time.monotonic() + 30

@@ -1,4 +1,4 @@
-"""`support.mutation` for tar shards and Parquet: `python -m support.shard_mutation FOLDER ROUNDS [FORMAT...]`."""
+"""`support.mutation` for tar shards and Parquet: `python -m tests.support.shard_mutation FOLDER ROUNDS [FORMAT...]`."""
 
 import gzip
 import io
@@ -8,11 +8,11 @@ import tarfile
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from support import mutation
-from support.mutation import damaged
-from support.shards import png, write_tar
 
 import feedline as fl
+from tests.support import mutation
+from tests.support.mutation import damaged
+from tests.support.shards import png, write_tar
 
 _SIZES = (b"-1", b"7" * 11, b"\x80" + b"\xff" * 11, b"\xff" * 12, b"0", b"1000")
 

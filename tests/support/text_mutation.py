@@ -1,4 +1,4 @@
-"""`support.mutation` for text, vocabularies and archives: `python -m support.text_mutation FOLDER ROUNDS`."""
+"""`support.mutation` for text, vocabularies and archives: `python -m tests.support.text_mutation FOLDER ROUNDS`."""
 
 import bz2
 import gzip
@@ -10,13 +10,13 @@ import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from support import mutation
-from support.mirror import tarred
-from support.mutation import altered, damaged
 
 import feedline as fl
 from feedline.catalog.archives import unpacked
 from feedline.text import Vocabulary
+from tests.support import mutation
+from tests.support.mirror import tarred
+from tests.support.mutation import altered, damaged
 
 TEXT = "the café <unk> sat\u3000down\r\n\n on a-word-of-over-sixteen-bytes 猫\n".encode() * 3
 _DEEP = b"[" * 100_000

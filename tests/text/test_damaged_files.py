@@ -4,22 +4,21 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.text_mutation import FORMATS
 
 import feedline as fl
+from tests.support.text_mutation import FORMATS
 
 
 @pytest.mark.kernels
 def test_mutated_text_and_archives(tmp_path):
     rounds = 10 * int(os.environ.get("FEEDLINE_FUZZ_ROUNDS", "10"))
     run = subprocess.run(
-        [sys.executable, "-m", "support.text_mutation", tmp_path, str(rounds)],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        [sys.executable, "-m", "tests.support.text_mutation", tmp_path, str(rounds)],
+        env=os.environ,
         capture_output=True,
     )
     assert run.returncode == 0, (run.stdout[-200:], run.stderr)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.data.category import CategoryColumn
+from feedline.columns.category import CategoryColumn
 from feedline.text import Vocabulary
 
 pytestmark = pytest.mark.kernels

@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pytest
 from scipy import stats
-from support.images import coordinates, levels, loaded, noise
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import coordinates, levels, loaded, noise
 
 COUNT = 2000
 IMAGE = noise(12, 12, 3)

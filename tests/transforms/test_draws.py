@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from support.images import coordinates, levels, loaded, noise, through_pillow
 from torchvision import transforms as V
 from torchvision.transforms import v2
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import coordinates, levels, loaded, noise, through_pillow
 
 COUNT = 3000
 

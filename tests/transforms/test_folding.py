@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.images import coordinates, levels, loaded, noise
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import coordinates, levels, loaded, noise
 
 pytestmark = pytest.mark.kernels
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.images import noise
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import noise
 
 pytestmark = pytest.mark.kernels
 

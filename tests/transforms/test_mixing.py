@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from support.images import noise
 from torchvision.transforms import v2
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import noise
 
 pytestmark = pytest.mark.kernels
 

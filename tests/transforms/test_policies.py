@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from support.images import levels, loaded, needs_pillow_13, noise
 from torchvision import transforms as V
 from torchvision.transforms.autoaugment import _apply_op
 
 from feedline import transforms as T
+from tests.support.images import levels, loaded, needs_pillow_13, noise
 
 pytestmark = pytest.mark.kernels
 

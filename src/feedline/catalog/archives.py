@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from feedline.errors import DataError
-from feedline.storage import atomic_write, cache_path, file_identity
+from feedline.io.storage import atomic_write, cache_path, file_identity
 
 
 def unpacked(archive: Path, names: tuple[str, ...]) -> list[Path]:

@@ -10,12 +10,12 @@ from feedline.catalog import names
 from feedline.catalog.landmarks import landmarks
 from feedline.catalog.obtain import Mirror, obtain, readable
 from feedline.catalog.schema import Entry, Form
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError, one_of
 from feedline.read.idx import idx_array
+from feedline.read.origin import by_reference
 
 _IMAGES_AT_ONCE = 4096
 

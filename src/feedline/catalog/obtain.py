@@ -11,7 +11,7 @@ from feedline.catalog.find import Found, Search
 from feedline.catalog.schema import Entry, Form
 from feedline.catalog.transfer import DownloadError, addresses, fetch
 from feedline.errors import DataError
-from feedline.storage import cache_folder
+from feedline.io.storage import cache_folder
 
 Mirror = str | Sequence[str] | None
 

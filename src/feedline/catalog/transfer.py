@@ -9,8 +9,8 @@ from typing import Any
 
 from feedline import __version__
 from feedline.catalog.schema import Download
+from feedline.io.storage import atomic_write
 from feedline.read.common import first_bytes
-from feedline.storage import atomic_write
 
 _CHUNK_BYTES = 1 << 16
 _TIMEOUT_SECONDS = 30

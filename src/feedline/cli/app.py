@@ -8,7 +8,7 @@ from typer import Argument, Context, Exit, Option, Typer
 from feedline import __version__
 from feedline.cli import options
 from feedline.cli.options import Data, Download, Json, Preset, Root, Seed, Size, Split, Splits, Truncated
-from feedline.cli.sources import Source
+from feedline.cli.sources import DataArgument
 
 # Plain help: Rich's would double the time to start, and reads brackets as markup.
 app = Typer(
@@ -72,7 +72,7 @@ def inspect(
     """Show columns, sizes, class balance and channel statistics."""
     from feedline.cli.inspect import inspect
 
-    inspect(Source(data, root, download, truncated), split, sample, json)
+    inspect(DataArgument(data, root, download, truncated), split, sample, json)
 
 
 @app.command()
@@ -91,7 +91,7 @@ def check(
     """
     from feedline.cli.check import check
 
-    return check(Source(data, root, download, truncated), split or [], allow_duplicates, json)
+    return check(DataArgument(data, root, download, truncated), split or [], allow_duplicates, json)
 
 
 @app.command()
@@ -111,7 +111,7 @@ def preview(
     """Draw a contact sheet of augmented samples."""
     from feedline.cli.preview import preview
 
-    preview(Source(data, root, download, truncated), split, preset, size, count, views, seed, out)
+    preview(DataArgument(data, root, download, truncated), split, preset, size, count, views, seed, out)
 
 
 @app.command()
@@ -158,7 +158,7 @@ def partition(
         "column": column,
         "seed": seed,
     }
-    partition(Source(data, root, download), split, scheme, given, extra or [], load, save, plot, json)
+    partition(DataArgument(data, root, download), split, scheme, given, extra or [], load, save, plot, json)
 
 
 @app.command()
@@ -168,7 +168,7 @@ def prepare(
     """Parse, list and index the data ahead of training."""
     from feedline.cli.prepare import prepare
 
-    prepare(Source(data, root, download), split or [], json)
+    prepare(DataArgument(data, root, download), split or [], json)
 
 
 @app.command()
@@ -191,7 +191,16 @@ def bench(
     from feedline.cli.bench import bench
 
     settings = {"threads": threads, "cache": cache and "auto", "framework": framework}
-    bench(Source(data, root, download, truncated), split, preset, size, batch_size, seconds, settings, json)
+    bench(
+        DataArgument(data, root, download, truncated),
+        split,
+        preset,
+        size,
+        batch_size,
+        seconds,
+        settings,
+        json,
+    )
 
 
 @app.command()
@@ -214,7 +223,7 @@ def demo(
     """Train a small model by federated averaging."""
     from feedline.cli.demo import demo
 
-    source = None if data is None else Source(data, root, download, truncated)
+    source = None if data is None else DataArgument(data, root, download, truncated)
     demo(source, clients, alpha, rounds, seed, out, json)
 
 

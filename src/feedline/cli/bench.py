@@ -7,9 +7,9 @@ from typing import Any
 
 from feedline.cli import output
 from feedline.cli.chains import chain_for
-from feedline.cli.sources import Source
+from feedline.cli.sources import DataArgument
 from feedline.data.dataset import Dataset
-from feedline.loader.clock import PHASES
+from feedline.engine.clock import PHASES
 from feedline.loader.loader import Loader
 from feedline.printing import counted
 
@@ -26,7 +26,7 @@ _ADVICE = {
 
 
 def bench(
-    source: Source,
+    source: DataArgument,
     split: str | None,
     preset: str,
     size: int | None,
@@ -70,7 +70,7 @@ def bench(
 def _shuffle(dataset: Dataset) -> bool | str:
     """As the manual advises: by blocks where rows are stored together."""
     columns = (dataset.source(name).column for name in dataset.columns)
-    return "blocks" if any(getattr(column, "blocks", None) is not None for column in columns) else True
+    return "blocks" if any(column.blocks is not None for column in columns) else True
 
 
 def _endless(loader: Loader) -> Iterator[Any]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from feedline.cli import output
-from feedline.storage import cache_folder
+from feedline.io.storage import cache_folder
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _PARTIAL = r"\..+\.[0-9a-f]{12}\.partial"

@@ -7,8 +7,8 @@ import numpy as np
 
 from feedline import presets
 from feedline import transforms as T
+from feedline.columns.encoded import DecodingColumn
 from feedline.data.dataset import Dataset
-from feedline.data.encoded import DecodingColumn
 from feedline.errors import one_of
 from feedline.transforms.chain import Chain, with_parts
 

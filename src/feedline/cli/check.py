@@ -12,13 +12,13 @@ from feedline.aliases import Array
 from feedline.cli import output
 from feedline.cli.main import FINDINGS
 from feedline.cli.scanning import in_parts
-from feedline.cli.sources import Source
-from feedline.data.column import Column
+from feedline.cli.sources import DataArgument
+from feedline.codecs.geometry import whole_windows
+from feedline.columns.column import Column
+from feedline.columns.encoded import EncodedImages
 from feedline.data.dataset import Dataset
 from feedline.data.display import shown_values
-from feedline.data.encoded import EncodedImages
 from feedline.errors import DataError
-from feedline.images.geometry import whole_windows
 from feedline.partition.categories import has_one_value
 from feedline.printing import counted
 
@@ -58,7 +58,7 @@ class _Duplicates:
             yield {"split": split, "row": row, "file": file, "label": label}
 
 
-def check(source: Source, splits: list[str], allow_duplicates: bool, as_json: bool) -> int:
+def check(source: DataArgument, splits: list[str], allow_duplicates: bool, as_json: bool) -> int:
     unreadable: list[dict[str, Any]] = []
 
     def found(split: str, row: int | None, error: str) -> None:

@@ -12,7 +12,7 @@ from feedline.cli.chains import step_names
 from feedline.cli.demo_data import Task, task_for
 from feedline.cli.model import FederatedModel
 from feedline.cli.sheet import denormalised, save_sheet, tile
-from feedline.cli.sources import Source
+from feedline.cli.sources import DataArgument
 from feedline.data.display import scale_of
 from feedline.federated.rounds import Rounds
 from feedline.loader.loader import Loader
@@ -26,7 +26,13 @@ _OPTIONS: dict[str, Any] = {"on_error": "skip", "layout": "hwc"}
 
 
 def demo(
-    source: Source | None, count: int | None, alpha: float, rounds: int, seed: int, out: Path, as_json: bool
+    source: DataArgument | None,
+    count: int | None,
+    alpha: float,
+    rounds: int,
+    seed: int,
+    out: Path,
+    as_json: bool,
 ) -> None:
     if importlib.util.find_spec("matplotlib") is None:
         raise ImportError("the demo draws with Matplotlib: pip install 'feedline[demo]'")

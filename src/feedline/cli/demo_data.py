@@ -9,9 +9,9 @@ from feedline import transforms as T
 from feedline.cli import output
 from feedline.cli.measuring import measure
 from feedline.cli.scanning import some_rows
-from feedline.cli.sources import Source
+from feedline.cli.sources import DataArgument
+from feedline.columns.encoded import DecodingColumn
 from feedline.data.dataset import Dataset, from_arrays
-from feedline.data.encoded import DecodingColumn
 from feedline.errors import DataError
 from feedline.partition.categories import has_one_value, is_real, scalars
 
@@ -31,7 +31,7 @@ class Task:
     evaluate: list[Any]
 
 
-def task_for(source: Source | None, seed: int) -> Task:
+def task_for(source: DataArgument | None, seed: int) -> Task:
     if source is None:
         train, test, tested_on = _digits(), None, ""
     else:
@@ -65,7 +65,7 @@ def _digits() -> Dataset:
     return from_arrays(image=(digits.images * 255 / 16).round().astype(np.uint8), label=digits.target)
 
 
-def _opened(source: Source) -> tuple[Dataset, Dataset | None, str]:
+def _opened(source: DataArgument) -> tuple[Dataset, Dataset | None, str]:
     train = source.open(None)
     if not _is_labelled(train):
         raise ValueError(f"the demo needs images that each have a class, but {source} is {train!r}")

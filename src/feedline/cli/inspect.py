@@ -8,10 +8,10 @@ import numpy as np
 from feedline.cli import output
 from feedline.cli.measuring import measure
 from feedline.cli.scanning import some_rows
-from feedline.cli.sources import WINDOW, Source
+from feedline.cli.sources import WINDOW, DataArgument
+from feedline.columns.encoded import DecodingColumn
 from feedline.data.dataset import Dataset
 from feedline.data.display import kind_of
-from feedline.data.encoded import DecodingColumn
 from feedline.partition.categories import categories, has_one_value, is_real, scalars
 from feedline.partition.labels import labelling
 from feedline.partition.summary import spread_of, spread_text
@@ -22,7 +22,7 @@ _MOST_BYTES_MEASURED_WHOLE = 1 << 30
 _MOST_CLASSES_LISTED = 30
 
 
-def inspect(source: Source, split: str | None, sample: int | None, as_json: bool) -> None:
+def inspect(source: DataArgument, split: str | None, sample: int | None, as_json: bool) -> None:
     dataset = source.open(split)
     corpus = source.corpus
     report = {

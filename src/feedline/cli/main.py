@@ -67,7 +67,7 @@ def _explained(error: Exception) -> tuple[int, str]:
 
 
 def _say(kind: str, message: str) -> None:
-    from feedline.remote.secrets import scrubbed
+    from feedline.io.secrets import scrubbed
 
     line = re.sub(r"([.:]?)\n\s*", lambda end: f"{end[1] or ';'} ", scrubbed(message).strip())
     print(f"{kind}: {printable(line)}", file=sys.stderr)

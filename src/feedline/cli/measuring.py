@@ -6,9 +6,8 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.cli.scanning import decoded, in_parts
-from feedline.data.column import Column, renderable
-from feedline.data.dataset import Source
-from feedline.data.dense import DenseColumn
+from feedline.columns.column import Column, Source, renderable
+from feedline.columns.dense import DenseColumn
 
 
 @dataclass

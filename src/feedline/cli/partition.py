@@ -7,7 +7,7 @@ from typing import Any
 
 from feedline import partition as schemes
 from feedline.cli import output
-from feedline.cli.sources import Source
+from feedline.cli.sources import DataArgument
 from feedline.data.dataset import Dataset
 from feedline.errors import one_of
 from feedline.partition.clients import Clients
@@ -21,7 +21,7 @@ _USUAL_CLIENTS = 100
 
 
 def partition(
-    source: Source,
+    source: DataArgument,
     split: str | None,
     scheme: str | None,
     options: dict[str, Any],

@@ -5,15 +5,15 @@ from typing import Any
 
 from feedline.cli import output
 from feedline.cli.cache import bytes_in
-from feedline.cli.sources import Source
-from feedline.data.encoded import EncodedImages
-from feedline.storage import cache_folder
+from feedline.cli.sources import DataArgument
+from feedline.columns.encoded import EncodedImages
+from feedline.io.storage import cache_folder
 
 # Each part writes at least one file of the index, so there are few.
 _MOST_PARTS, _FEWEST_ROWS_A_PART = 50, 2000
 
 
-def prepare(source: Source, splits: list[str], as_json: bool) -> None:
+def prepare(source: DataArgument, splits: list[str], as_json: bool) -> None:
     done = {split: _prepared(source, split) for split in source.chosen_or_all(splits)}
     if as_json:
         return output.say_json({"data": str(source), "cache": str(cache_folder()), "splits": done})
@@ -30,7 +30,7 @@ def prepare(source: Source, splits: list[str], as_json: bool) -> None:
     return output.say(f"Ready. What was built is kept in {cache_folder()}.")
 
 
-def _prepared(source: Source, split: str) -> dict[str, Any]:
+def _prepared(source: DataArgument, split: str) -> dict[str, Any]:
     began = time.perf_counter()
     dataset = source.open(split)
     columns = [dataset.source(name).column for name in dataset.columns]

@@ -11,7 +11,7 @@ from feedline.cli import output
 from feedline.cli.chains import chain_for, normalization, step_names
 from feedline.cli.scanning import some_rows
 from feedline.cli.sheet import Tile, denormalised, picture_format, save_sheet, tile
-from feedline.cli.sources import Source
+from feedline.cli.sources import DataArgument
 from feedline.data.dataset import Dataset
 from feedline.data.display import scale_of, shown_values
 from feedline.errors import DataError
@@ -24,7 +24,7 @@ _MOST_MIXED = 64
 
 
 def preview(
-    source: Source,
+    source: DataArgument,
     split: str | None,
     preset: str,
     size: int | None,

@@ -8,12 +8,12 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.cli.output import progress
-from feedline.data.column import Column, OpenImages
-from feedline.data.encoded import DecodingColumn
-from feedline.images.geometry import view_of, whole_windows
-from feedline.loader.threads import usable_cpus
+from feedline.codecs.geometry import view_of, whole_windows
+from feedline.columns.column import Column, OpenImages
+from feedline.columns.encoded import DecodingColumn
+from feedline.io.find import in_order
+from feedline.native.machine import usable_cpus
 from feedline.order import streams
-from feedline.remote.find import in_order
 
 Result = TypeVar("Result")
 

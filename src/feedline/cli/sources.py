@@ -18,7 +18,7 @@ WINDOW = 64
 _TEXT_SUFFIXES = (".txt", ".tokens")
 
 
-class Source:
+class DataArgument:
     """A path that exists wins over a catalogue name, unless `root` is given."""
 
     def __init__(self, data: str, root: Path | None, download: bool, truncated: bool = False) -> None:
@@ -27,7 +27,7 @@ class Source:
         """The running text whose windows were opened last."""
 
     def __str__(self) -> str:
-        from feedline.remote.secrets import redacted
+        from feedline.io.secrets import redacted
 
         return redacted(self._data) if "://" in self._data else self._data
 

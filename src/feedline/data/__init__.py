@@ -1,1 +1,1 @@
-"""Dataset and the kinds of column."""
+"""Dataset: named columns, views of them, and the ways to make one."""

@@ -2,34 +2,20 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.coerce import as_column, checked_rows
-from feedline.data.column import Column
-from feedline.data.records import record_type
+from feedline.columns.coerce import as_column, checked_rows
+from feedline.columns.column import Column, Source
 from feedline.errors import suggestion, whole_number
+from feedline.records import record_type
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 INDEX = "index"
-
-
-class Source(NamedTuple):
-    """A column, and the rows of it that a data set shows: all of them where `rows` is None."""
-
-    column: Column
-    rows: Array | None
-
-    def locate(self, rows: Array) -> Array:
-        """A data set's row numbers as the column's."""
-        return rows if self.rows is None else self.rows[rows]
-
-    def take(self, rows: Array) -> Array:
-        return self.column.take(self.locate(rows))
 
 
 class Dataset:
@@ -144,7 +130,7 @@ class Dataset:
 
     def resized(self, max_side: int) -> "Dataset":
         """With images shrunk, as they are read, until their longer side is `max_side`. This loses detail."""
-        from feedline.data.resized import ResizedImages
+        from feedline.columns.resized import ResizedImages
 
         column, rows = self.source("image")
         return self.with_source(
@@ -156,12 +142,8 @@ class Dataset:
 
         The work runs on threads, or on any `concurrent.futures` executor that can reach the files.
         """
-        from feedline.data.encoded import EncodedImages
-        from feedline.data.indexing import build_index
-
         for column, rows in self._sources.values():
-            if isinstance(column, EncodedImages):
-                build_index(column, np.arange(len(column)) if rows is None else np.unique(rows), executor)
+            column.prepare(np.arange(len(column)) if rows is None else np.unique(rows), executor)
         return self
 
     def with_source(self, name: str, source: Source) -> "Dataset":

@@ -8,19 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.category import CategoryColumn
-from feedline.data.column import Column
-from feedline.data.dense import DenseColumn
-from feedline.data.encoded import DecodingColumn, EncodedImages
-from feedline.data.files import Files
-from feedline.data.ragged import ImageListColumn, RaggedColumn, StringColumn
+from feedline.columns.category import CategoryColumn
+from feedline.columns.column import Column, ColumnOver, Source
+from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import DecodingColumn, EncodedImages
+from feedline.columns.ragged import ImageListColumn, RaggedColumn, StringColumn
 from feedline.errors import DataError
+from feedline.io.files import Files
 from feedline.printing import Html, counted, html_table, printable
 
 if TYPE_CHECKING:
     from PIL import Image
-
-    from feedline.data.dataset import Source
 
 _MOST_COLUMNS, _ROWS_SHOWN, _NAMES_SHOWN, _THUMBNAIL, _LONGEST_CELL = 12, 6, 3, 64, 60
 
@@ -93,17 +91,17 @@ def thumbnail(image: Array, side: int, scale: tuple[float, float] = (0, 1)) -> "
 
 
 def _kind_if_known(column: Column) -> str:
-    return "not read yet" if getattr(column, "is_unread", False) else kind_of(column)
+    return "not read yet" if column.is_unread else kind_of(column)
 
 
 def _cells(name: str, source: "Source", rows: Array) -> list[Any]:
     column = source.column
     located = source.locate(rows).tolist()
-    stored = getattr(column, "column", column)
+    stored = column.column if isinstance(column, ColumnOver) else column
     if isinstance(stored, EncodedImages) and not isinstance(stored.blobs, Files):
         # One row of a shard may cost a download, or inflating all of it.
         return [printable(column.describe(row)) for row in located]
-    if name == "image" and not getattr(column, "is_unread", False):
+    if name == "image" and not column.is_unread:
         return [_picture(column, row) for row in located]
     if not isinstance(column, DenseColumn | StringColumn | CategoryColumn | RaggedColumn):
         return ["..."] * len(rows)

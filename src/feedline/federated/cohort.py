@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from feedline.engine.engine import Engine
 from feedline.federated.local import CohortBatches, CohortSchedule
-from feedline.loader.engine import Engine
 from feedline.partition.ids import Id, Ids
 
 

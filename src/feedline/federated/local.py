@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.ragged import offsets_of
 from feedline.order import streams
 from feedline.order.schedule import Schedule, Span
-from feedline.order.steps import runs
+from feedline.order.steps import offsets_of, runs
 from feedline.partition.clients import Clients
 from feedline.transforms.chain import Chain
 

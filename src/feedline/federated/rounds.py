@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.engine.engine import Engine
+from feedline.engine.facade import EngineFacade
+from feedline.engine.options import Options
 from feedline.errors import one_of, whole_number
 from feedline.federated.cohort import Cohort
 from feedline.federated.local import CohortBatches, CohortSchedule, LocalTraining
 from feedline.federated.selection import Selection
-from feedline.loader.engine import Engine
-from feedline.loader.facade import EngineFacade
-from feedline.loader.options import Options
 from feedline.order import streams
 from feedline.order.steps import LAST_MODES
 from feedline.partition.clients import Clients

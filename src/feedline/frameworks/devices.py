@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from feedline.images.budget import available_memory
+from feedline.native.machine import available_memory
 
 _MOST_JOBS_QUEUED = 3
 

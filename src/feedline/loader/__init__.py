@@ -1,1 +1,1 @@
-"""The engine: one thread pool, prefetch, the buffer pool, and Loader."""
+"""Loader: epochs, shards and checkpoints, on the engine."""

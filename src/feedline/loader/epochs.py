@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline.data.coerce import checked_rows
+from feedline.columns.coerce import checked_rows
 from feedline.data.dataset import INDEX, Dataset
-from feedline.data.ragged import offsets_of
 from feedline.errors import one_of, whole_number
 from feedline.order import samplers, streams
 from feedline.order.samplers import Order, Repeated, Weighted
 from feedline.order.schedule import Schedule, Span
-from feedline.order.steps import LAST_MODES, Steps
+from feedline.order.steps import LAST_MODES, Steps, offsets_of
 
 _ROWS_IN_A_BLOCK = 1024
 _FINGERPRINTED_ROWS = 256
@@ -151,7 +150,7 @@ def _is_redrawn(sampler: Any) -> bool:
 def _blocks_of(dataset: Dataset) -> tuple[Order, Any]:
     """The rows grouped by the block of storage that they lie in, and where each group begins."""
     column, rows = dataset.source("image" if "image" in dataset.columns else dataset.columns[0])
-    offsets = getattr(column, "blocks", None)
+    offsets = column.blocks
     if offsets is None:
         offsets = np.append(np.arange(0, len(column), _ROWS_IN_A_BLOCK), len(column))
     if rows is None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from feedline.data.dataset import Dataset
+from feedline.engine.engine import Engine
+from feedline.engine.facade import EngineFacade
+from feedline.engine.options import Options
 from feedline.errors import whole_number
-from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs, EpochSchedule
-from feedline.loader.facade import EngineFacade
-from feedline.loader.options import Options
 from feedline.loader.sharding import Sharding
 from feedline.order.steps import Steps
 

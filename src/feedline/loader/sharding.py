@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from feedline.errors import whole_number
-from feedline.loader.launchers import current_launch
+from feedline.order.launchers import current_launch
 
 ALONE = (0, 1)
 

@@ -1,5 +1,6 @@
 """Which positions of an epoch's global order each rank takes at each step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,3 +74,10 @@ def runs(starts: Array, counts: Array) -> Array:
     """The ranges of `counts` numbers from `starts`, joined."""
     ends = counts.cumsum()
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - counts), counts)
+
+
+def offsets_of(lengths: Sequence[int] | Array) -> Array:
+    """0, followed by the running total of `lengths`."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

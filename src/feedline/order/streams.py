@@ -8,7 +8,7 @@ import hashlib
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import helper, kernel
+from feedline.native.jit import helper, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FEISTEL_ROUNDS = 8

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import helper, kernel
+from feedline.native.jit import helper, kernel
 from feedline.order.streams import bits, uniform
 
 _LOG_TWO = 0.6931471805599453

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.category import CategoryColumn
-from feedline.data.column import Column
-from feedline.data.dataset import Dataset, Source
-from feedline.data.ragged import StringColumn
+from feedline.columns.category import CategoryColumn
+from feedline.columns.column import Column, Source
+from feedline.columns.ragged import StringColumn
+from feedline.data.dataset import Dataset
 from feedline.partition.dealing import tally
 
 # With more rows than this, hashing beats sorting by more than it costs to import PyArrow.

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array, PathLike
-from feedline.data.dataset import Dataset, Source
-from feedline.data.ragged import offsets_of
+from feedline.columns.column import Source
+from feedline.data.dataset import Dataset
 from feedline.errors import one_of
+from feedline.order.steps import offsets_of
 from feedline.partition import labels, matching, noise, plot, stored
 from feedline.partition.arguments import check_dataset, key_for, number
 from feedline.partition.categories import has_one_value

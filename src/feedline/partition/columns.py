@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.column import Column
-from feedline.data.dataset import Dataset, Source
-from feedline.data.ragged import offsets_of
+from feedline.columns.column import Column, Source
+from feedline.data.dataset import Dataset
 from feedline.errors import whole_number
+from feedline.order.steps import offsets_of
 from feedline.order.variates import permutation
 from feedline.partition.arguments import check_dataset, client_sizes, key_for
 

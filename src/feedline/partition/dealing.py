@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.ragged import offsets_of
-from feedline.jit import kernel
+from feedline.native.jit import kernel
+from feedline.order.steps import offsets_of
 from feedline.order.streams import bits, uniform
 from feedline.order.variates import below, permutation, shuffle, total
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.ragged import offsets_of
-from feedline.jit import helper, kernel
+from feedline.native.jit import helper, kernel
+from feedline.order.steps import offsets_of
 from feedline.order.streams import bits, uniform
 from feedline.order.variates import below, beta
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline.columns.encoded import EncodedImages
 from feedline.data.dataset import Dataset
-from feedline.data.encoded import EncodedImages
 from feedline.errors import DataError
 from feedline.order.streams import shuffled, stream
 from feedline.partition.categories import categories, has_one_value

@@ -7,9 +7,9 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
-from feedline.data.ragged import offsets_of
 from feedline.errors import whole_number
-from feedline.jit import kernel
+from feedline.native.jit import kernel
+from feedline.order.steps import offsets_of
 from feedline.order.streams import bits
 from feedline.order.variates import permutation, shuffle
 from feedline.partition.arguments import amounts, check_dataset, client_count, given_sizes, key_for

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.dataset import Dataset, Source
-from feedline.data.ragged import RaggedColumn
+from feedline.columns.column import Source
+from feedline.columns.ragged import RaggedColumn
+from feedline.data.dataset import Dataset
 from feedline.partition.categories import categories, has_one_value, is_real
 from feedline.partition.dealing import Groups, repeated
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
-from feedline.jit import kernel
+from feedline.native.jit import kernel
 from feedline.order.variates import below
 from feedline.partition.categories import categories, class_categories
 from feedline.partition.dealing import Groups, deal, grouped, repeated

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
-from feedline.data.ragged import offsets_of
+from feedline.order.steps import offsets_of
 from feedline.partition.arguments import client_count, client_sizes, concentrations, key_for
 from feedline.partition.categories import class_categories
 from feedline.partition.clients import Clients

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.coerce import checked_rows
+from feedline.columns.coerce import checked_rows
 from feedline.data.dataset import Dataset
-from feedline.data.ragged import offsets_of
+from feedline.order.steps import offsets_of
 from feedline.partition.arguments import check_dataset, client_count
 from feedline.partition.categories import class_categories
 from feedline.partition.clients import Clients

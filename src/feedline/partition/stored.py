@@ -10,12 +10,13 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from feedline.aliases import Array, PathLike
-from feedline.data.dataset import Dataset, Source
+from feedline.columns.column import Source
+from feedline.data.dataset import Dataset
 from feedline.errors import DataError
+from feedline.io.storage import atomic_write
 from feedline.partition.fingerprint import digest
 from feedline.partition.ids import Ids, checked_ids
 from feedline.partition.recipe import Recipe
-from feedline.storage import atomic_write
 
 FORMAT = "feedline-clients"
 VERSION = 1

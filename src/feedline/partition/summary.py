@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import kernel
+from feedline.native.jit import kernel
 from feedline.partition.labels import Labelling
 from feedline.partition.recipe import Recipe
 from feedline.printing import html_table, printable

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
-from feedline.jit import kernel
+from feedline.native.jit import kernel
 from feedline.order.streams import bits
 from feedline.order.variates import normals, shuffle, total
 from feedline.partition.arguments import client_count, client_sizes, key_for, number

@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from feedline.aliases import Array, PathLike
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError, one_of
 from feedline.read.common import existing, first_bytes
+from feedline.read.origin import by_reference
 from feedline.read.pickles import as_text, unpickle_dictionary
 
 _PIXELS = 3 * 32 * 32

@@ -7,12 +7,12 @@ from typing import Any
 
 from feedline.aliases import PathLike
 from feedline.data.dataset import Dataset
-from feedline.data.origin import absolute, by_reference
 from feedline.errors import DataError
+from feedline.io.address import Address
+from feedline.io.copies import local_copy
 from feedline.read.layouts import Layouts, Splits
+from feedline.read.origin import absolute, by_reference
 from feedline.read.sniff import is_split_name, split_of
-from feedline.remote.address import Address
-from feedline.remote.copies import local_copy
 
 _ORDER = ("train", "val", "test", "heldout")
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.category import CategoryColumn
-from feedline.data.column import Column
-from feedline.data.dense import DenseColumn
-from feedline.data.parsed import Parsed, Writer
-from feedline.data.ragged import RaggedColumn
+from feedline.columns.category import CategoryColumn
+from feedline.columns.column import Column
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Parsed, Writer
+from feedline.columns.ragged import RaggedColumn
 from feedline.errors import DataError
 from feedline.read.common import as_labels
 
@@ -52,7 +52,7 @@ class Fields:
         self._kinds: dict[str, str] = writer.facts.setdefault("kinds", {})
         self._lengths: dict[str, list[int]] = writer.facts.setdefault("lengths", {})
 
-    def expect(self, name: str, dtype: Any, shape: tuple[int, ...], owner: str) -> None:
+    def prefetch(self, name: str, dtype: Any, shape: tuple[int, ...], owner: str) -> None:
         first_dtype, first_shape, first_owner = self._firsts.setdefault(name, (dtype, shape, owner))
         if dtype is not first_dtype and str(dtype) != str(first_dtype):
             raise DataError(
@@ -66,7 +66,7 @@ class Fields:
             )
 
     def add(self, name: str, rows: Array, owner: str) -> None:
-        self.expect(name, rows.dtype, rows.shape[1:], owner)
+        self.prefetch(name, rows.dtype, rows.shape[1:], owner)
         self.store(name, rows)
 
     def store(self, name: str, rows: Array) -> None:
@@ -76,7 +76,7 @@ class Fields:
 
     def add_ragged(self, name: str, values: Array, lengths: Array, owner: str) -> None:
         """Rows whose values lie end to end. If all turn out to be of one length, the column is dense."""
-        self.expect(name, values.dtype, values.shape[1:], owner)
+        self.prefetch(name, values.dtype, values.shape[1:], owner)
         self._kinds[name] = "ragged"
         extremes = [*self._lengths.get(name, ()), int(lengths.min()), int(lengths.max())]
         self._lengths[name] = [min(extremes), max(extremes)]
@@ -84,7 +84,7 @@ class Fields:
 
     def add_text(self, name: str, content: Array, lengths: Array | Sequence[int], owner: str) -> None:
         """Strings whose bytes lie end to end."""
-        self.expect(name, "text", (), owner)
+        self.prefetch(name, "text", (), owner)
         self._kinds[name] = "text"
         if content.max(initial=0) >= 0x80:
             try:

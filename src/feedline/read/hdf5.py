@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from feedline.aliases import PathLike
-from feedline.data.column import Column
+from feedline.columns.column import Column
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Parsed, Writer, parsed
+from feedline.columns.scattered import ScatteredColumn, row_at_every_byte
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Parsed, Writer, parsed
-from feedline.data.scattered import ScatteredColumn, row_at_every_byte
 from feedline.errors import DataError
 from feedline.read.common import dataset_of, existing_file
 from feedline.read.fields import channels_last, stored_columns
+from feedline.read.origin import by_reference
 
 
 @by_reference("path")

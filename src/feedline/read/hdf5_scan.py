@@ -13,7 +13,7 @@ import numpy as np
 from h5py import h5d, h5f, h5g, h5s, h5t
 
 from feedline.aliases import Array
-from feedline.data.parsed import Writer
+from feedline.columns.parsed import Writer
 from feedline.errors import DataError, suggestion
 from feedline.read.fields import Fields, column_names
 from feedline.read.hdf5_headers import Block, blocks_at, hard_links
@@ -184,7 +184,7 @@ class _Scan:
         size = math.prod(shape) * kind.dtype.itemsize
         address = array.get_offset() if size and array.get_storage_size() == size else None
         if address and kind.is_plain and not is_linked and name not in self.decoded:
-            self.fields.expect(name, kind.dtype, shape[1:], owner)
+            self.fields.prefetch(name, kind.dtype, shape[1:], owner)
             self.mapped[name] = (kind.dtype.str, shape[1:])
             self.blocks.setdefault(name, []).append((address, shape[0]))
             return shape[0]

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from feedline.aliases import Array, PathLike
+from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError
 from feedline.read.common import as_labels, dataset_of, existing_file, first_bytes
+from feedline.read.origin import by_reference
 
 GZIP_MAGIC = b"\x1f\x8b"
 _DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from feedline.aliases import PathLike
+from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
+from feedline.columns.objects import as_folder, files_in
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.encoded import EncodedImages
-from feedline.data.listing import list_images
-from feedline.data.objects import as_folder, files_in
-from feedline.data.origin import by_reference
 from feedline.errors import DataError, suggestion, whole_number
+from feedline.io.listing import list_images
+from feedline.read.origin import by_reference
 
 _LARGEST_ID = 10_000_000
 

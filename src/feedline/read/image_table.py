@@ -11,18 +11,18 @@ from typing import Literal, TextIO
 import numpy as np
 
 from feedline.aliases import PathLike
-from feedline.data.category import CategoryColumn
-from feedline.data.column import Column
+from feedline.columns.category import CategoryColumn
+from feedline.columns.column import Column
+from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
+from feedline.columns.objects import as_folder, files_in
+from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.encoded import EncodedImages
-from feedline.data.objects import as_folder, files_in
-from feedline.data.origin import by_reference
-from feedline.data.ragged import StringColumn
 from feedline.errors import DataError, one_of, suggestion
 from feedline.read.common import dataset_of, existing_file
 from feedline.read.image_folder import _class_ids, _names_by_id
 from feedline.read.locate import locate_images, require_all
+from feedline.read.origin import by_reference
 
 # Where a table has several of a kind, the first here is taken.
 _HEADINGS = {

@@ -11,8 +11,10 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar
 
 from feedline.data.dataset import Dataset
-from feedline.data.listing import _CLUTTER, _EXTENSIONS
 from feedline.errors import DataError
+from feedline.io.address import Address
+from feedline.io.find import is_hidden
+from feedline.io.listing import _CLUTTER, _EXTENSIONS
 from feedline.read.cifar import cifar, is_batch_name
 from feedline.read.common import existing
 from feedline.read.hdf5 import hdf5
@@ -26,8 +28,6 @@ from feedline.read.sniff import format_of, is_split_name, split_of
 from feedline.read.tff_sqlite import split_names, tff_sqlite
 from feedline.read.unlabelled import unlabelled
 from feedline.read.webdataset import webdataset
-from feedline.remote.address import Address
-from feedline.remote.find import is_hidden
 
 Splits = dict[str, Callable[[], Dataset]]
 """For each split, a function that reads it. What is wrong with one split shows only when it is read."""

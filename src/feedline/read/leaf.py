@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array, PathLike
+from feedline.columns.encoded import EncodedImages
+from feedline.columns.objects import as_folder, files_in
+from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.data.encoded import EncodedImages
-from feedline.data.objects import as_folder, files_in
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError
 from feedline.read.common import dataset_of, existing
 from feedline.read.fields import Fields, stored_columns
 from feedline.read.locate import locate_images, require_all
+from feedline.read.origin import by_reference
 
 _VERSION = 2
 _FEMNIST_SHAPE = (28, 28)
@@ -81,7 +81,7 @@ def _parse(source: Path, files: list[Path], writer: Writer) -> None:
                     fields.add_strings("label", y, owner)
                 else:
                     labels.append(_numbers(fields, "y", y, owner))
-                    fields.expect("label", "numbers", labels[-1].shape[1:], owner)
+                    fields.prefetch("label", "numbers", labels[-1].shape[1:], owner)
     if not any(counts):
         raise DataError(f"{source} holds no examples")
     if labels:
@@ -134,12 +134,12 @@ def _add_inputs(fields: Fields, x: list[Any], owner: str) -> None:
                 f"{fields.source}: 'x' in {owner} starts with the string {first[0]!r:.40}, "
                 f"but its rows are not all {len(first)} strings"
             )
-        fields.expect("x", "text", (len(first),), owner)
+        fields.prefetch("x", "text", (len(first),), owner)
         for place, strings in enumerate(zip(*x, strict=True)):
             fields.add_strings(f"x_{place}", strings, owner)
     else:
         rows = _numbers(fields, "x", x, owner).astype(np.float32)
-        fields.expect("x", rows.dtype, rows.shape[1:], owner)
+        fields.prefetch("x", rows.dtype, rows.shape[1:], owner)
         rows = rows.reshape(-1, *_FEMNIST_SHAPE) if rows.shape[1:] == (784,) else rows
         fields.add("image" if rows.ndim > 2 else "x", rows, owner)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from feedline.errors import DataError
-from feedline.remote.address import Address
+from feedline.io.address import Address
 
 _EXTENSIONS = ("", ".jpg", ".jpeg", ".png", ".JPEG", ".JPG", ".PNG", ".webp", ".bmp", ".tif", ".tiff", ".gif")
 _LAYOUTS: tuple[Callable[[str], str], ...] = (lambda name: name, lambda name: "/".join([*name[:3], name]))

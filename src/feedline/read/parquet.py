@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from feedline.data.column import Column
+from feedline.columns.column import Column
+from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.encoded import EncodedImages
-from feedline.data.origin import by_reference
 from feedline.errors import DataError, suggestion
+from feedline.io.find import Paths
 from feedline.read.common import as_labels, dataset_of
+from feedline.read.origin import by_reference
 from feedline.read.parquet_columns import JsonColumn, LazyColumn, unpack
 from feedline.read.parquet_table import Cells, Table
 from feedline.read.shards import CellColumn, shard_files, source_name
-from feedline.remote.find import Paths
 
 _IMAGE_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")
 _LABEL_NAMES = ("label", "labels", "fine_label", "cls")

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.column import Column, OpenImages
-from feedline.data.dense import DenseColumn
-from feedline.data.parsed import Writer
-from feedline.data.ragged import RaggedColumn, StringColumn
+from feedline.columns.column import Column, OpenImages
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Writer
+from feedline.columns.ragged import RaggedColumn, StringColumn
+from feedline.io.find import THREADS, in_order
+from feedline.io.ranges import RemoteFile
 from feedline.read.parquet_table import Table
 from feedline.read.shards import parsed_shards
-from feedline.remote.files import RemoteFile
-from feedline.remote.find import THREADS, in_order
 
 _VERSION = 1
 # Row groups that wait to be written stay in memory.
@@ -32,7 +32,7 @@ class LazyColumn(Column):
         return unpack(self._table, self._name)
 
     @property
-    def is_unread(self) -> bool:
+    def is_unread(self) -> bool:  # type: ignore[override]
         """Whether asking for the shape or dtype would unpack the column."""
         return "_column" not in vars(self)
 
@@ -53,6 +53,12 @@ class LazyColumn(Column):
 
     def take(self, rows: Array) -> Array:
         return self._column.take(rows)
+
+    def unpadded(self, rows: Array) -> tuple[Array, Array]:
+        return self._column.unpadded(rows)
+
+    def lengths(self, rows: Array) -> Array:
+        return self._column.lengths(rows)
 
     def whole(self) -> Array:
         return self._column.whole()

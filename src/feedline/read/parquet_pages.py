@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import kernel
+from feedline.native.jit import kernel
 
 START, STOP, INFLATED, SKIP, LENGTH = range(5)
 """A value's entry: bytes START:STOP of the file inflate to INFLATED bytes (0 if they are not compressed), and

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.ragged import offsets_of
 from feedline.errors import DataError
-from feedline.images.packed import Packed
+from feedline.io import disk, pieces
+from feedline.io.find import in_order
+from feedline.io.packed import Packed
+from feedline.io.pieces import Piece
+from feedline.io.ranges import RandomFile, RemoteFile
+from feedline.io.storage import cache_path
+from feedline.order.steps import offsets_of
 from feedline.read.parquet_pages import INFLATED, LENGTH, SKIP, START, STOP, inflate, locate_values
 from feedline.read.shards import ShardBlobs, grouped
-from feedline.remote import disk, pieces
-from feedline.remote.files import RandomFile, RemoteFile
-from feedline.remote.find import in_order
-from feedline.remote.pieces import Piece
-from feedline.storage import cache_path
 
 _VERSION = 1
 _MOST_ROWS_A_GROUP = 1 << 28
@@ -108,7 +108,7 @@ class Cells(ShardBlobs):
     def absent(self, rows: Array) -> Array:
         return self._locate(rows)[0][:, LENGTH] < 0
 
-    def expect(self, rows: Array) -> None:
+    def prefetch(self, rows: Array) -> None:
         if not self._is_remote:
             return
         for group, places in grouped(self._groups(rows)):
@@ -116,10 +116,10 @@ class Cells(ShardBlobs):
                 self.expect_ranges(rows[places], self._locate(rows[places])[0][:, START : STOP + 1])
             else:
                 file, start, stop, _, _ = self._chunk(group)
-                file.expect([(start, stop)])
+                file.prefetch([(start, stop)])
 
     def read(self, rows: Array) -> Packed:
-        self.expect(rows)
+        self.prefetch(rows)
         entries, failures = self._locate(rows)
         packed = self.read_ranges(rows, entries[:, START : STOP + 1])
         if not entries[:, INFLATED].any() and (entries[:, LENGTH] >= 0).all():
@@ -169,7 +169,7 @@ class Cells(ShardBlobs):
     def _find_entries(self, group: int) -> Array:
         file, start, stop, depth, codec = self._chunk(group)
         rows = int(self.blocks[group + 1] - self.blocks[group])
-        file.expect([(start, stop)])
+        file.prefetch([(start, stop)])
         with file.open(ahead=0) as stream:
             entries = locate_values(stream, start, stop, rows, depth, codec)
         if entries is None:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array, PathLike
-from feedline.data.column import Column
+from feedline.columns.column import Column
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Parsed, Writer, parsed
+from feedline.columns.ragged import ImageListColumn
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Parsed, Writer, parsed
-from feedline.data.ragged import ImageListColumn
 from feedline.errors import DataError, whole_number
 from feedline.read.common import dataset_of, existing_file, first_bytes
 from feedline.read.fields import Fields, channels_last, column_names, stored_columns
+from feedline.read.origin import by_reference
 
 _PICTURES = "image\0pictures"
 # Keys that mark a dictionary of token tensors as one of fields, not of clients.
@@ -120,7 +120,7 @@ def _add_part(fields: Fields, part: Any, row_length: int, owner: str) -> int:
     if len(set(lengths.values())) > 1:
         raise DataError(f"{source}: the fields of {owner} differ in length: {lengths}")
     if count := next(iter(lengths.values())):
-        fields.expect("a client", sorted(lengths), (), owner)
+        fields.prefetch("a client", sorted(lengths), (), owner)
     return count
 
 
@@ -131,7 +131,7 @@ def _add_field(fields: Fields, name: str, rows: Any, owner: str) -> None:
     elif name == "image" and isinstance(rows, list | tuple):
         for row in rows:
             picture = np.atleast_3d(channels_last(_array(source, row, owner)[None])[0])
-            fields.expect(name, picture.dtype, picture.shape[2:], owner)
+            fields.prefetch(name, picture.dtype, picture.shape[2:], owner)
             fields.writer.append(_PICTURES, picture.reshape(-1))
             fields.writer.append(f"{_PICTURES}\0shapes", np.array([picture.shape], np.int64))
     else:
@@ -152,7 +152,7 @@ def _add_tokens(fields: Fields, tokens: Array, row_length: int, owner: str) -> i
             "Give the length of a row with row_length=."
         )
     rows = tokens.reshape(-1, row_length) if tokens.ndim == 1 else tokens
-    fields.expect("a client", ["tokens"], (), owner)
+    fields.prefetch("a client", ["tokens"], (), owner)
     fields.add("tokens", rows.astype(np.int64, copy=False), owner)
     fields.writer.facts["is_text"] = True
     return len(rows)

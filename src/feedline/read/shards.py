@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.blobs import Blobs
-from feedline.data.column import Column
-from feedline.data.parsed import Parsed, Writer, already_parsed, parsed
+from feedline.columns.column import Column
+from feedline.columns.parsed import Parsed, Writer, already_parsed, parsed
 from feedline.errors import DataError
-from feedline.images.packed import Packed
+from feedline.io.blobs import Blobs
+from feedline.io.find import Paths, find_files
+from feedline.io.packed import Packed
+from feedline.io.ranges import LocalFile, RandomFile
+from feedline.io.storage import cache_path
 from feedline.read.sniff import split_of
-from feedline.remote.files import LocalFile, RandomFile
-from feedline.remote.find import Paths, find_files
-from feedline.storage import cache_path
 
 
 class ShardBlobs(Blobs):
@@ -64,7 +64,7 @@ class ShardBlobs(Blobs):
 
     def expect_ranges(self, rows: Array, ranges: Array) -> None:
         for number, places in grouped(self.file_numbers(rows)):
-            self.files[number].expect(ranges[places].tolist())
+            self.files[number].prefetch(ranges[places].tolist())
 
 
 class _Excerpt(Blobs):
@@ -114,8 +114,8 @@ class CellColumn(Column):
     def blocks(self) -> Array | None:
         return self.blobs.blocks
 
-    def expect(self, rows: Array) -> None:
-        self.blobs.expect(rows)
+    def prefetch(self, rows: Array) -> None:
+        self.blobs.prefetch(rows)
 
     def describe(self, row: int) -> str:
         return self.blobs.describe(row)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from feedline.errors import DataError
-from feedline.remote import disk
-from feedline.remote.address import FileChangedError
-from feedline.remote.files import LocalFile, RandomFile, Range
+from feedline.io import disk
+from feedline.io.address import FileChangedError
+from feedline.io.ranges import LocalFile, RandomFile, Range
 
 _BLOCK = 512
 _ZEROS = bytes(_BLOCK)

@@ -8,13 +8,13 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.parsed import Parsed, Writer
-from feedline.data.ragged import StringColumn
+from feedline.columns.parsed import Parsed, Writer
+from feedline.columns.ragged import StringColumn
 from feedline.errors import DataError
+from feedline.io.find import in_order, is_hidden
+from feedline.io.ranges import RandomFile, RemoteFile
 from feedline.read import tar
 from feedline.read.shards import already_parsed_shards, parsed_shards
-from feedline.remote.files import RandomFile, RemoteFile
-from feedline.remote.find import in_order, is_hidden
 
 _VERSION = 2
 _MOST_FIELDS = 100

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import helper, kernel
+from feedline.native.jit import helper, kernel
 from feedline.read.fields import MOST_FIELDS
 
 BYTES, FLOATS, INTEGERS = 1, 2, 3

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.aliases import Array, PathLike
+from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError, suggestion
 from feedline.read.common import dataset_of, existing_file, first_bytes
 from feedline.read.fields import Fields, column_names, stored_columns
+from feedline.read.origin import by_reference
 
 if TYPE_CHECKING:
     from feedline.read.tf_example import Feature

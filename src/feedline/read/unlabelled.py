@@ -1,12 +1,12 @@
 """A folder of images that has no classes."""
 
 from feedline.aliases import PathLike
+from feedline.columns.encoded import EncodedImages
+from feedline.columns.objects import as_folder, files_in
 from feedline.data.dataset import Dataset
-from feedline.data.encoded import EncodedImages
-from feedline.data.listing import list_images
-from feedline.data.objects import as_folder, files_in
-from feedline.data.origin import by_reference
 from feedline.errors import DataError
+from feedline.io.listing import list_images
+from feedline.read.origin import by_reference
 
 
 @by_reference("root", in_place=["root"])

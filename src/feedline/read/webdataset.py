@@ -11,21 +11,22 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.column import Column
+from feedline.columns.column import Column
+from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
+from feedline.columns.parsed import Parsed
+from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.encoded import EncodedImages
-from feedline.data.origin import by_reference
-from feedline.data.parsed import Parsed
-from feedline.data.ragged import StringColumn, offsets_of
 from feedline.errors import DataError, suggestion
-from feedline.images.packed import Packed
+from feedline.io.find import Paths
+from feedline.io.packed import Packed
+from feedline.io.ranges import CHUNK_BYTES, RandomFile, RemoteFile
+from feedline.order.steps import offsets_of
 from feedline.read import tar
 from feedline.read.common import dataset_of
+from feedline.read.origin import by_reference
 from feedline.read.shards import CellColumn, ShardBlobs, shard_files, source_name
 from feedline.read.tar_index import index_of_shards
-from feedline.remote.files import CHUNK_BYTES, RandomFile, RemoteFile
-from feedline.remote.find import Paths
 
 _SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _IMAGES = ("jpg", "jpeg", "png", "webp", "avif", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "jp2")
@@ -108,12 +109,12 @@ class _Members(ShardBlobs):
     def absent(self, rows: Array) -> Array:
         return self._ranges_of(rows)[:, 0] < 0
 
-    def expect(self, rows: Array) -> None:
+    def prefetch(self, rows: Array) -> None:
         if self._is_remote:
             self.expect_ranges(rows, self._ranges_of(rows))
 
     def read(self, rows: Array) -> Packed:
-        self.expect(rows)
+        self.prefetch(rows)
         packed = self.read_ranges(rows, self._ranges_of(rows))
         for place in np.flatnonzero(self.absent(rows)).tolist():
             packed.errors[place] = DataError(f"{self.describe(rows[place])} is missing")

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array, PathLike
+from feedline.columns.column import IGNORE
+from feedline.columns.dense import DenseColumn
+from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.data.dense import DenseColumn
-from feedline.data.origin import absolute
-from feedline.data.parsed import Writer, parsed
 from feedline.errors import DataError, whole_number
-from feedline.remote.address import Address
-from feedline.remote.copies import local_copy
+from feedline.io.address import Address
+from feedline.io.copies import local_copy
+from feedline.read.origin import absolute
 from feedline.text.encoders import Encoder, Tokenizer, checked_ids, encoder_for, narrowest
 from feedline.text.files import pieces
 from feedline.text.vocabulary import Vocabulary
-from feedline.text.windows import IGNORE, Lanes, Windows
+from feedline.text.windows import Lanes, Windows
 
 _VERSION = 1
 

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.ragged import RaggedColumn, StringColumn, offsets_of
+from feedline.columns.ragged import RaggedColumn, StringColumn
 from feedline.errors import DataError, one_of
+from feedline.order.steps import offsets_of
 from feedline.text import spans
 from feedline.text.table import ABSENT, TokenTable, spans_of
 from feedline.text.vocabulary import SPECIALS, UNITS, Vocabulary

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import helper, kernel
+from feedline.native.jit import helper, kernel
 
 SLACK = 16
 """Bytes that follow the text of every `Spans`, so that kernels may read past a token's end."""

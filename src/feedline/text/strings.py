@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from feedline.aliases import Array, PathLike
-from feedline.data.column import Column
-from feedline.data.dataset import Dataset, Source
-from feedline.data.ragged import RaggedColumn, StringColumn, offsets_of
+from feedline.columns.column import IGNORE, Column, Source
+from feedline.columns.ragged import RaggedColumn, StringColumn
+from feedline.data.dataset import Dataset
 from feedline.errors import one_of, whole_number
-from feedline.jit import kernel
+from feedline.native.jit import kernel
+from feedline.order.steps import offsets_of
 from feedline.text.corpus import encoded
 from feedline.text.encoders import Encoder, Tokenizer, Words, encoder_for, narrowest
 from feedline.text.vocabulary import Counts, Vocabulary
-from feedline.text.windows import IGNORE, ComputedColumn, TokenRows
+from feedline.text.windows import ComputedColumn, TokenRows
 
 _USUAL_COLUMNS = ("tokens", "snippets", "text")
 _ROWS_AT_ONCE = 4096

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.ragged import StringColumn
-from feedline.jit import helper, kernel
+from feedline.columns.ragged import StringColumn
+from feedline.native.jit import helper, kernel
 from feedline.order.streams import bits
 from feedline.text.spans import SLACK, Spans, whole
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.aliases import Array, PathLike
 from feedline.errors import DataError, one_of, whole_number
-from feedline.storage import atomic_write
+from feedline.io.storage import atomic_write
 from feedline.text.files import opened
 
 SPECIALS = {"pad": "<pad>", "unknown": "<unk>", "bos": "<bos>", "eos": "<eos>", "mask": "<mask>"}

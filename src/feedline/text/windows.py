@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.data.column import Column
-from feedline.jit import kernel
-
-IGNORE = -100
-"""The target that PyTorch's, Paddle's and MindSpore's cross entropy skip by default."""
+from feedline.columns.column import Column
+from feedline.native.jit import kernel
 
 
 class ComputedColumn(Column):

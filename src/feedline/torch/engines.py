@@ -16,16 +16,16 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.data.cached import CachedImages
+from feedline.codecs import pillow
+from feedline.codecs.decoding import Decoder
+from feedline.columns.cached import CachedImages
+from feedline.columns.encoded import EncodedImages
 from feedline.data.dataset import Dataset
-from feedline.data.encoded import EncodedImages
-from feedline.data.files import Files
-from feedline.images import ordinary
-from feedline.images.decoding import Decoder
-from feedline.loader.buffers import BufferPool
-from feedline.loader.engine import Engine
-from feedline.loader.job import Job
-from feedline.loader.options import Options
+from feedline.engine.engine import Engine
+from feedline.engine.job import Job
+from feedline.engine.options import Options
+from feedline.io.files import Files
+from feedline.native.buffers import BufferPool
 from feedline.order.schedule import Schedule
 from feedline.torch.stock import picked
 from feedline.transforms.translation import Steps
@@ -165,8 +165,8 @@ class _PlainDecoder(Decoder):
         if place in self.errors:
             return None
         try:
-            image = ordinary.open_image(self.files[place])
-            ordinary.check_size(image.height, image.width)
+            image = pillow.open_image(self.files[place])
+            pillow.check_size(image.height, image.width)
             pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
             if list(pixels.shape[:2]) != self.sizes[place].tolist():
                 raise ValueError("its pixels do not have the size that its header states")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.data.ragged import offsets_of
+from feedline.order.steps import offsets_of
 from feedline.torch.sources import SOURCES, Source
 from feedline.torch.stock import attribute, origin, whole_numbers, wrapped
 from feedline.transforms.translation_rules import Untranslatable

@@ -9,10 +9,10 @@ import torch
 from torch.utils.data import default_collate
 
 from feedline.aliases import Array
-from feedline.data.ragged import offsets_of
 from feedline.errors import DataError
-from feedline.loader.buffers import BufferPool
+from feedline.native.buffers import BufferPool
 from feedline.order import streams
+from feedline.order.steps import offsets_of
 from feedline.torch.layout import Layout, grouped
 from feedline.torch.sampling import Block
 from feedline.torch.sources import Images, Listed, parts_of, tensors_of

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.data.dense import DenseColumn
-from feedline.data.ragged import offsets_of
-from feedline.loader.engine import Engine
+from feedline.columns.dense import DenseColumn
+from feedline.engine.engine import Engine
 from feedline.order.schedule import Schedule, Span
+from feedline.order.steps import offsets_of
 from feedline.torch import engines
 from feedline.torch.stock import as_array, attribute, origin, picked, whole_numbers
 from feedline.transforms.chain import with_parts

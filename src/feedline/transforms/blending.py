@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from feedline.aliases import Array
-from feedline.jit import helper, kernel
+from feedline.native.jit import helper, kernel
 
 _HALF, _FLOAT, _SHORT, _WORD = ir.HalfType(), ir.FloatType(), ir.IntType(16), ir.IntType(32)
 

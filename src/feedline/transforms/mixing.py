@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.errors import whole_number
-from feedline.jit import kernel
+from feedline.native.jit import kernel
 from feedline.order import streams
 from feedline.order.variates import beta
 from feedline.transforms import arguments

@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.errors import one_of, whole_number
-from feedline.jit import kernel
+from feedline.native.jit import kernel
 from feedline.order.streams import stream, uniform
 from feedline.transforms.base import BatchTransform
 

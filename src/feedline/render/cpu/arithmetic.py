@@ -11,8 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from feedline.render.cpu.spans import pointer_into
-from feedline.render.cpu.vectors import LANES, VectorType, read_lanes, spread
+from feedline.native.spans import pointer_into
+from feedline.native.vectors import LANES, VectorType, read_lanes, spread
 
 TAP_LANES = 32
 WEIGHT_BITS = 22

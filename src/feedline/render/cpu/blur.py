@@ -3,12 +3,12 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS, WIDTH
-from feedline.jit import helper, kernel, routine
+from feedline.codecs.pixels import ADDRESS, WIDTH
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, address_of, holds_bytes, span_at
+from feedline.native.vectors import LANES, load, store
 from feedline.order.variates import exp
 from feedline.render.cpu.arithmetic import TAP_LANES, weigh_taps
-from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.vectors import LANES, load, store
 from feedline.render.cpu.working import carve, image_at, plane_of, read, working_memory, write
 
 # This many deviations out, a weight is below 2**-24 of the middle one: less than a single float can add.

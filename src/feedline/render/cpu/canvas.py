@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from feedline.jit import helper, routine
-from feedline.render.cpu.spans import Span
-from feedline.render.cpu.vectors import LANES, load, load_every, mirrored, store, transpose_block
+from feedline.native.jit import helper, routine
+from feedline.native.spans import Span
+from feedline.native.vectors import LANES, load, load_every, mirrored, store, transpose_block
 from feedline.transforms.plans import CONSTANT, EDGE, REFLECT
 
 

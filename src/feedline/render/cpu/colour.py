@@ -3,13 +3,13 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS
-from feedline.jit import helper, kernel, routine
+from feedline.codecs.pixels import ADDRESS
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, holds_bytes
+from feedline.native.vector_math import cast, floor, lane, where
+from feedline.native.vectors import LANES, Vector
 from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.lanes import cast, floor, lane, where
 from feedline.render.cpu.lookup import look_up, looks_up_blocks
-from feedline.render.cpu.spans import Span, holds_bytes
-from feedline.render.cpu.vectors import LANES, Vector
 from feedline.render.cpu.working import blend, carve, clamped, colour_channels, image_at, read, write
 from feedline.transforms.plans import BRIGHTNESS, CONTRAST, HUE, SATURATION
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from feedline.jit import helper, routine
+from feedline.native.jit import helper, routine
+from feedline.native.spans import Span, address_of, item_size
+from feedline.native.vectors import LANES, Vector, load, prefetch, store_pixels
 from feedline.render.cpu.arithmetic import converted
 from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.spans import Span, address_of, item_size
-from feedline.render.cpu.vectors import LANES, Vector, load, prefetch, store_pixels
 from feedline.transforms.plans import MEAN, STD
 
 Scaling = tuple[np.float32, np.float32, np.float32]

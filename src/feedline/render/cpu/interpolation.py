@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.jit import helper, routine
+from feedline.native.jit import helper, routine
+from feedline.native.spans import Span, address_of, holds_bytes, span_at
+from feedline.native.vectors import copy_lanes
 from feedline.render.cpu.canvas import Image, cropped
-from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.vectors import copy_lanes
 
 
 class Places(NamedTuple):

@@ -7,9 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from feedline.jit import routine
-from feedline.render.cpu.spans import Span
-from feedline.render.cpu.vectors import read_lanes, write_lanes
+from feedline.native.jit import routine
+from feedline.native.spans import Span
+from feedline.native.vectors import read_lanes, write_lanes
 
 _BLOCK = 64
 _BYTES = ir.VectorType(ir.IntType(8), _BLOCK)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS
-from feedline.jit import helper, kernel, routine
+from feedline.codecs.pixels import ADDRESS
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, holds_bytes
 from feedline.order.streams import bits
 from feedline.render.cpu.canvas import Image
-from feedline.render.cpu.spans import Span, holds_bytes
 from feedline.render.cpu.working import carve, image_at
 
 _PAIRS = 256

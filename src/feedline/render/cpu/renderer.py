@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images import pixels as fields
-from feedline.images.pixels import Pixels
+from feedline.codecs import pixels as fields
+from feedline.codecs.pixels import Pixels
+from feedline.native.buffers import aligned_bytes
 from feedline.render.cpu import blur, colour, noise, tone, warp
 from feedline.render.cpu.stage import DONE, PIXELS_MISSING, render_stage
 from feedline.render.targets import Target
@@ -71,13 +72,6 @@ def render_arrays(plan: Plan, pixels: Pixels) -> list[Array]:
     addresses = np.array([image.ctypes.data for image in images], np.int64)
     render(plan, pixels, Target(addresses, _DTYPE_NAMES[last.dtype], interleaved=True))
     return images
-
-
-def aligned_bytes(length: int) -> Array:
-    """Uninitialised memory that starts on a cache line."""
-    memory = np.empty(length + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + length]
 
 
 class _Scratch(threading.local):

@@ -5,12 +5,12 @@ transposes a strip of rows, weighs its columns as if they were rows, and transpo
 interleaved channels into planes for nothing.
 """
 
-from feedline.jit import helper, routine
+from feedline.native.jit import helper, routine
+from feedline.native.spans import Span, address_of, span_at
+from feedline.native.vectors import store
 from feedline.render.cpu.arithmetic import TAP_LANES, weigh_taps
 from feedline.render.cpu.canvas import Image, last_fit, planar, transpose
-from feedline.render.cpu.spans import Span, address_of, span_at
 from feedline.render.cpu.taps import Taps
-from feedline.render.cpu.vectors import store
 
 
 @helper

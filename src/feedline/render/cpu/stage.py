@@ -3,7 +3,7 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import (
+from feedline.codecs.pixels import (
     ADDRESS,
     CHANNEL_STRIDE,
     COLUMN_STRIDE,
@@ -14,14 +14,14 @@ from feedline.images.pixels import (
     TOP,
     WIDTH,
 )
-from feedline.jit import helper, kernel, routine
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, address_of, holds_bytes, item_size, span_at
+from feedline.native.vectors import LANES, finish_stores
 from feedline.render.cpu.arithmetic import TAP_LANES
 from feedline.render.cpu.canvas import Image, cropped, gather, planar, transpose
 from feedline.render.cpu.emit import emit
 from feedline.render.cpu.resize import can_resize_in_place, resize, strip_length
-from feedline.render.cpu.spans import Span, address_of, holds_bytes, item_size, span_at
 from feedline.render.cpu.taps import Axis, compute_taps, taps_bytes
-from feedline.render.cpu.vectors import LANES, finish_stores
 from feedline.transforms import plans as p
 
 DONE, PIXELS_MISSING = 0, -1

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline.jit import helper, routine
+from feedline.native.jit import helper, routine
+from feedline.native.spans import Span, span_at
 from feedline.render.cpu.arithmetic import WEIGHT_BITS
-from feedline.render.cpu.spans import Span, span_at
 from feedline.transforms.plans import BILINEAR, NEAREST
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS
-from feedline.jit import helper, kernel, routine
-from feedline.render.cpu.lanes import cast, floor
+from feedline.codecs.pixels import ADDRESS
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, address_of, holds_bytes, span_at
+from feedline.native.vector_math import cast, floor
+from feedline.native.vectors import LANES, Vector, load
 from feedline.render.cpu.lookup import look_up
-from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.vectors import LANES, Vector, load
 from feedline.render.cpu.working import (
     blend,
     carve,

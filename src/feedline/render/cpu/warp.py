@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS, WIDTH
-from feedline.jit import helper, kernel, routine
+from feedline.codecs.pixels import ADDRESS, WIDTH
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, address_of, holds_bytes, span_at
 from feedline.render.cpu.canvas import Image
 from feedline.render.cpu.interpolation import (
     Places,
@@ -21,7 +22,6 @@ from feedline.render.cpu.interpolation import (
     sample_cubic,
     sample_nearest,
 )
-from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
 from feedline.render.cpu.working import carve, image_at, working_memory
 from feedline.transforms.plans import SOURCE_SIZE, WARP_FIELDS, WARP_FILL
 

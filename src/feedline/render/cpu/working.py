@@ -3,13 +3,13 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images.pixels import ADDRESS, HEIGHT, WIDTH
-from feedline.images.scratch import scratch
-from feedline.jit import helper
+from feedline.codecs.pixels import ADDRESS, HEIGHT, WIDTH
+from feedline.native.jit import helper
+from feedline.native.scratch import scratch
+from feedline.native.spans import Span, address_of, holds_bytes, span_at
+from feedline.native.vector_math import cast, load_before, store_before, where
+from feedline.native.vectors import Vector
 from feedline.render.cpu.canvas import Image, planar
-from feedline.render.cpu.lanes import cast, load_before, store_before, where
-from feedline.render.cpu.spans import Span, address_of, holds_bytes, span_at
-from feedline.render.cpu.vectors import Vector
 
 
 def working_memory(table: Array, active: Array, planes: int, margin: int = 0, extra: int = 0) -> Array:

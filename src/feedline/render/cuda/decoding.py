@@ -4,15 +4,15 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.data.encoded import OpenFiles
+from feedline.codecs import geometry, jpeg_header, pixels
+from feedline.codecs.jpeg_scan import BUILT, UNUSABLE, record_sizes
+from feedline.codecs.jpeg_splice import regions
+from feedline.columns.encoded import OpenFiles
 from feedline.frameworks.devices import Device
 from feedline.frameworks.parcels import Parcel
-from feedline.images import geometry, jpeg_header, pixels
-from feedline.images.jpeg_scan import BUILT, UNUSABLE, record_sizes
-from feedline.images.jpeg_splice import regions
 from feedline.render.cuda import jpeg
+from feedline.render.cuda.jit import block_of, launch, tiling
 from feedline.render.cuda.lanes import OFFSET, find_lanes, image_records
-from feedline.render.cuda.launching import block_of, launch, tiling
 from feedline.render.cuda.passes import planar
 
 # A warp of lanes is a program of its own, so that none waits for another's longest lane.

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.images import jpeg_header as h
-from feedline.images.jpeg_scan import SLACK, UNUSABLE, jump, new_tables, open_stream
-from feedline.images.packed import Packed
-from feedline.images.scratch import scratch
-from feedline.images.words import borrow, load_word
-from feedline.jit import helper, kernel
+from feedline.codecs import jpeg_header as h
+from feedline.codecs.jpeg_scan import SLACK, UNUSABLE, jump, new_tables, open_stream
+from feedline.io.packed import Packed
+from feedline.native.jit import helper, kernel
+from feedline.native.scratch import scratch
+from feedline.native.words import borrow, load_word
 
 # A lane decodes COUNT MCUs of IMAGE, from number MCU on. It starts at bit BIT of the word at WORD, with
 # three DC predictors.

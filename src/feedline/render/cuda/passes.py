@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
+from feedline.codecs import pixels as fields
+from feedline.codecs.pixels import Pixels
 from feedline.frameworks.devices import Device
 from feedline.frameworks.parcels import Parcel, aligned
-from feedline.images import pixels as fields
-from feedline.images.pixels import Pixels
 from feedline.render.cuda import colour
-from feedline.render.cuda.launching import TYPES, launch, tiling
+from feedline.render.cuda.jit import TYPES, launch, tiling
 from feedline.render.cuda.stage import render_stage
 from feedline.render.cuda.taps import stage_taps
 from feedline.transforms import plans as p

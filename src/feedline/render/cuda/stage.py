@@ -5,7 +5,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from feedline.images import pixels
+from feedline.codecs import pixels
 from feedline.render.cpu import arithmetic
 from feedline.render.cuda import taps as t
 from feedline.transforms import plans as p

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.data.column import Column
+from feedline.codecs.pixels import FIELDS
+from feedline.columns.column import Column
 from feedline.frameworks.devices import Device
-from feedline.images.pixels import FIELDS
 
 _SHARE = 0.25
 _everywhere: "weakref.WeakSet[DeviceStore]" = weakref.WeakSet()

@@ -3,8 +3,8 @@
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.jit import helper, kernel
-from feedline.render.cpu.spans import address_of
+from feedline.native.jit import helper, kernel
+from feedline.native.spans import address_of
 from feedline.render.cpu.taps import Axis, compute_taps, taps_bytes
 from feedline.transforms import plans as p
 

@@ -1,0 +1,184 @@
+"""A set of files on their way to pixels: sizes first, then only what the windows need."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.codecs import geometry, pillow
+from feedline.codecs import jpeg_header as jpeg
+from feedline.codecs.jpeg_scan import BUILT, new_records, record_sizes
+from feedline.codecs.jpeg_splice import regions, splice
+from feedline.codecs.libjpeg import decode_in_turn
+from feedline.codecs.pixels import ADDRESS, COLUMN_STRIDE, Pixels
+from feedline.codecs.seek_index import SeekIndex
+from feedline.errors import DataError
+from feedline.io.packed import Packed
+from feedline.native.scratch import scratch
+
+UINT8 = np.dtype(np.uint8)
+_CHUNK_BYTES = 12 << 20  # Each chunk costs its caller some Python, yet should stay in the last-level cache.
+_OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
+# Of a file's area: above it, decoding everything is as quick as splicing.
+_LARGEST_SHARE = 0.9
+# Above this one a scan pays off only at a later reading, so it waits until there is a second.
+_LARGEST_SHARE_AT_FIRST = 0.72
+
+
+class Decoder:
+    """For one thread. What goes wrong with a file goes into `errors`, under its place."""
+
+    def __init__(
+        self, files: Packed, describe: Callable[[int], str], truncated: bool, as_stored: bool
+    ) -> None:
+        self.files, self.errors = files, dict(files.errors)
+        self._describe, self._truncated, self._as_stored = describe, truncated, as_stored
+        self.headers = headers = jpeg.read_headers(files)
+        self._stored = headers[:, jpeg.HEIGHT : jpeg.WIDTH + 1]
+        self._opened: dict[int, Any] = {}
+        if as_stored:
+            headers[:, jpeg.ORIENTATION] = 1
+        unusual = (headers[:, jpeg.KIND] == jpeg.OTHER) | (headers[:, jpeg.ORIENTATION] == jpeg.ASK_PILLOW)
+        for place in np.flatnonzero(unusual | (self._stored.prod(axis=1) > pillow.MOST_PIXELS)).tolist():
+            self._probe(place)
+        self.orientations = headers[:, jpeg.ORIENTATION]
+        self._turned = bool((self.orientations > 1).any())
+        self.sizes = geometry.shown_sizes(self._stored, self.orientations)
+
+    def pixels(
+        self,
+        windows: Array,
+        index: SeekIndex,
+        keys: Array,
+        reserve: Callable[[int], Array | None] | None = None,
+    ) -> Iterator[Pixels]:
+        """Yield at least the windows, in order. With `reserve`, they must be whole, and may go into its memory."""
+        if not len(windows):
+            return
+        corners = np.minimum(np.maximum(windows[:, :2], 0), self.sizes - 1)
+        extents = np.minimum(np.maximum(windows[:, 2:], 1), self.sizes - corners)
+        windows = np.concatenate([corners, extents], axis=1)
+        if self._turned:
+            windows = geometry.stored_windows(windows, self._stored, self.orientations)
+        files, parts = self._cut(windows, index, keys)
+        # Python runs from a cold cache between two decodings, so all that can be is worked out beforehand.
+        depths = self.headers[:, jpeg.COMPONENTS] * (self.headers[:, jpeg.KIND] != jpeg.OTHER)
+        areas = parts[:, 2] * parts[:, 3]
+        offsets = np.append(0, (areas * depths).cumsum())
+        table = np.column_stack([offsets[:-1], parts[:, 3] * depths, depths, depths > 1, parts])
+        shapes = list(zip(parts[:, 2].tolist(), parts[:, 3].tolist(), depths.tolist(), strict=True))
+        breaks = np.flatnonzero(np.diff(3 * areas.cumsum() // _CHUNK_BYTES)) + 1
+        for start, stop in itertools.pairwise([0, *breaks.tolist(), len(parts)]):
+            chunk, size = slice(start, stop), int(offsets[stop] - offsets[start])
+            upright = not self._turned or (self.orientations[chunk] == 1).all()
+            kept = reserve(size) if reserve and upright and size else None
+            memory = scratch("decoded", size + _OVERREAD) if kept is None else kept
+            refused = decode_in_turn(files[chunk], shapes[chunk], memory)
+            table[chunk, ADDRESS] += memory.ctypes.data - offsets[start]
+            shown, others = table[chunk], [self._decode_with_pillow(start + place) for place in refused]
+            if refused:
+                shown[refused] = _rows_of(others, shown[refused], kept)
+            if self._turned:
+                shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
+            yield Pixels(shown, UINT8, 3, (memory, others))
+
+    def new_records(self, index: SeekIndex, keys: Array) -> dict[int, bytes]:
+        """The seek records that `index` lacks, or has wrong."""
+        places = np.flatnonzero(self.headers[:, jpeg.KIND] == jpeg.SEEKABLE)
+        if not len(places):
+            return {}
+        records, _ = index.fetch(keys[places], record_sizes(self.headers[places]))
+        nothing = np.zeros((len(places), 4), np.int64)
+        found = splice(self.files.data, self.headers[places], nothing, records).found
+        return new_records(keys[places], records, found)
+
+    def shrunk(self, place: int, height: int, width: int) -> Array | None:
+        """One image at a smaller size, as shown. JPEGs are decoded at a half, a quarter or an eighth."""
+        if place in self.errors:
+            return None
+        chosen = slice(place, place + 1)
+        size = geometry.shown_sizes(np.array([(height, width)]), self.orientations[chosen])
+        height, width = size[0].tolist()
+        try:
+            image = self._opened.pop(place, None) or pillow.open_image(self.files[place])
+            _, box = image.draft(None, (width, height)) or (None, None)
+            small = pillow.resize(pillow.decode(image, self._truncated, self._as_stored), height, width, box)
+        except Exception as error:
+            self._fail(place, error)
+            return None
+        table = geometry.shown_table(
+            Pixels.of_images([small], UINT8, 3).table, size, self.orientations[chosen]
+        )
+        return geometry.view_of(Pixels(table, UINT8, small.shape[2], small), 0)
+
+    def _probe(self, place: int) -> None:
+        header = self.headers[place]
+        if place not in self.errors:
+            try:
+                if header[jpeg.KIND] == jpeg.OTHER:
+                    image = self._opened[place] = pillow.open_image(self.files[place])
+                    self._stored[place] = image.height, image.width
+                pillow.check_size(*self._stored[place].tolist())
+                header[jpeg.ORIENTATION] = 1 if self._as_stored else self._ask_orientation(place)
+                return
+            except Exception as error:
+                self._fail(place, error)
+        header[jpeg.KIND], self._stored[place], header[jpeg.ORIENTATION] = jpeg.OTHER, 1, 1
+
+    def _ask_orientation(self, place: int) -> int:
+        return pillow.orientation_of(self._opened.get(place) or pillow.open_image(self.files[place]))
+
+    def _cut(self, windows: Array, index: SeekIndex, keys: Array) -> tuple[list[memoryview], Array]:
+        """What to decode of each file, a spliced part where that pays; and the windows that those show."""
+        files, parts = self.files.views(), geometry.whole_windows(self._stored)
+        places = np.flatnonzero(self.headers[:, jpeg.KIND] == jpeg.SEEKABLE)
+        if not len(places):
+            return files, parts
+        needed = regions(self.headers[places], windows[places])
+        shares = needed[:, 2] * needed[:, 3] / self._stored[places].prod(axis=1)
+        places, needed, shares = (each[shares < _LARGEST_SHARE] for each in (places, needed, shares))
+        records, chosen = index.fetch(keys[places], record_sizes(self.headers[places]))
+        if index.has_room and not chosen.all():
+            chosen |= index.asked_before(keys[places]) | (shares < _LARGEST_SHARE_AT_FIRST)
+        if not chosen.any():
+            return files, parts
+        places, needed, records = places[chosen], needed[chosen], records.pick(chosen)
+        cuts, found = splice(self.files.data, self.headers[places], needed, records)
+        if BUILT in found:
+            index.add(new_records(keys[places], records, found))
+        made = cuts.stops > 0
+        parts[places[made]] = needed[made]
+        for place, cut in zip(places.tolist(), cuts.views(), strict=True):
+            files[place] = cut or files[place]
+        return files, parts
+
+    def _decode_with_pillow(self, place: int) -> Array | None:
+        if place in self.errors:
+            return None
+        try:
+            image = self._opened.pop(place, None) or pillow.open_image(self.files[place])
+            pillow.check_size(image.height, image.width)
+            pixels = pillow.decode(image, self._truncated, self._as_stored)
+            if list(pixels.shape[:2]) != self._stored[place].tolist():
+                raise ValueError("its pixels do not have the size that its header states")
+        except Exception as error:  # Pillow's decoders raise many kinds.
+            self._fail(place, error)
+            return None
+        return pixels
+
+    def _fail(self, place: int, error: Exception) -> None:
+        reason = str(error) or type(error).__name__
+        self.errors[place] = DataError(f"{self._describe(place)} cannot be decoded: {reason}")
+
+
+def _rows_of(images: list[Array | None], planned: Array, kept: Array | None) -> Array:
+    """Table rows for whole images from Pillow. A JPEG moves to its place in `kept`, which is paid for."""
+    rows = Pixels.of_images(images, UINT8, 3).table
+    for place in np.flatnonzero(planned[:, COLUMN_STRIDE]).tolist():
+        image = images[place]
+        if kept is not None and image is not None and image.shape[2] == planned[place, COLUMN_STRIDE]:
+            kept[planned[place, ADDRESS] - kept.ctypes.data :][: image.size] = image.reshape(-1)
+            rows[place] = planned[place]
+    return rows

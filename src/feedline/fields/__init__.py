@@ -1,0 +1,1 @@
+"""The producers of a batch's values, one file a kind."""

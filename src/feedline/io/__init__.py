@@ -1,0 +1,1 @@
+"""Bytes: local and remote files, listings, and the cache on disk."""

@@ -1,0 +1,1 @@
+"""Compiling, vectors, scratch memory and buffers: what kernels stand on."""

@@ -1,0 +1,96 @@
+"""The one way that Feedline compiles a function: serial, GIL-free and cached on disk."""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from feedline([\w.]*) import (.*)", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first call. It checks no bounds: validate its inputs in Python."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    # Numba raises when it finds no writable folder. Such an install compiles in every process.
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """A small function that only kernels call, and that LLVM always inlines into them."""
+    return _internal(function, forceinline=True)
+
+
+def routine(function: Function) -> Function:
+    """A larger function that only kernels call. Its literal arguments do not each compile a copy."""
+    dispatcher: Any = _internal(function, forceinline=False)
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: resolve(
+        tuple(map(numba.types.unliteral, given)), named
+    )
+    return cast(Function, dispatcher)
+
+
+def _internal(function: Function, forceinline: bool) -> Function:
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": forceinline}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+class _KernelCache(FunctionCache):
+    """Numba's cache notices edits to the defining file alone. This one follows its imports too."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = source_stamp(Path(function.__code__.co_filename))
+        self._cache_file._source_stamp = (stamp, numba.config.BOUNDSCHECK)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            # A damaged file, as after a power cut. With its index emptied, the kernel is compiled anew.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        from filelock import FileLock
+
+        # Unlocked, ranks that start together can file two signatures under one name.
+        with contextlib.suppress(OSError), FileLock(Path(self.cache_path) / "kernels.lock", timeout=10):
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def source_stamp(source: Path) -> str:
+    """A digest of `source` and of every Feedline module that it imports, directly or not."""
+    digests: dict[Path, bytes] = {}
+    waiting = [source]
+    while waiting:
+        path = waiting.pop()
+        if path not in digests:
+            digests[path], imported = _scan(path)
+            waiting += imported
+    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()
+
+
+@functools.cache
+def _scan(source: Path) -> tuple[bytes, list[Path]]:
+    text = source.read_bytes()
+    candidates = []
+    for dotted, names in _IMPORT.findall(text):
+        module = _PACKAGE.joinpath(*dotted.decode().split("."))
+        candidates += [module, *(module / name for name in re.findall(r"\w+", names.decode()))]
+    modules = [path.with_suffix(".py") for path in candidates]
+    return hashlib.sha256(text).digest(), [path for path in modules if path.is_file()]

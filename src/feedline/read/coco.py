@@ -1,0 +1,2 @@
+def coco() -> None:
+    raise NotImplementedError

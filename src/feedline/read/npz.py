@@ -1,0 +1,2 @@
+def npz() -> None:
+    raise NotImplementedError

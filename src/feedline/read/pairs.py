@@ -1,0 +1,2 @@
+def pairs() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def voc() -> None:
+    raise NotImplementedError

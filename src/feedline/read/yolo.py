@@ -1,0 +1,2 @@
+def yolo() -> None:
+    raise NotImplementedError

@@ -1,1 +1,0 @@
-from support.servers import s3, s3_server, small_chunks, store, web  # noqa: F401
