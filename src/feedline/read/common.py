@@ -1,5 +1,6 @@
 """What the readers agree on: missing files, the order of columns, and the dtype of labels."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,10 @@ import numpy as np
 from feedline.aliases import Array, PathLike
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, suggestion
+
+_INPUT_NAMES = ("image", "x")
+_TARGET_NAMES = ("label", "y", "target", "targets")
+_BOOKKEEPING = re.compile(r"client|key|idx|index_column|(.*_)?id|.*_label")
 
 
 def existing(path: PathLike) -> Path:
@@ -37,9 +42,18 @@ def as_labels(values: Array) -> Array:
 
 
 def dataset_of(source: PathLike, columns: Mapping[str, Any]) -> Dataset:
-    """The columns as image, label, then the rest. If they do not fit together, the error names `source`."""
-    order = sorted(columns, key=lambda name: (name != "image", name != "label"))
+    """The columns as inputs, label, then the rest. If they do not fit together, the error names `source`."""
     try:
-        return Dataset({name: columns[name] for name in order})
+        return Dataset({name: columns[name] for name in inputs_first(list(columns))})
     except ValueError as error:
         raise DataError(f"{source}: {error}") from None
+
+
+def inputs_first(names: list[str]) -> list[str]:
+    """`names` in the order that `for x, y in loader` takes for granted."""
+    targets = [name for name in _TARGET_NAMES if name in names]
+    others = [name for name in names if name not in targets]
+    inputs = [name for name in _INPUT_NAMES if name in others][:1]
+    if not inputs and targets:
+        inputs = [name for name in others if not _BOOKKEEPING.fullmatch(name)]
+    return [*inputs, *targets, *(name for name in others if name not in inputs)]
