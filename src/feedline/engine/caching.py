@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from feedline.order.launchers import ranks_on_node
 from feedline.render.cpu.renderer import render_arrays
 from feedline.transforms.base import Transform
 from feedline.transforms.chain import with_parts
-from feedline.transforms.planner import BYTES, FLOATS, Call, Planner, Shapes, SizeError
+from feedline.transforms.planner import BYTES, FLOATS, Planner, Shapes, SizeError
 
 Transforms = tuple[Transform, ...]
 
@@ -89,7 +89,7 @@ class SettledImages(DecodingColumn):
 
     def planner(self, sizes: Array) -> Planner:
         shapes = Shapes(sizes, (*self.column.shape, 1)[2], self.dtype)
-        planner = Planner(np.zeros(len(sizes), np.uint64), shapes, _never_called)
+        planner = Planner(np.zeros(len(sizes), np.uint64), shapes)
         planner.apply(self.transforms)
         return planner
 
@@ -139,7 +139,3 @@ def _unchanging_start(column: Column, transforms: Transforms) -> Transforms:
 
 def _draws_nothing(transform: Transform) -> bool:
     return not any(part.random for part in with_parts([transform]))
-
-
-def _never_called(call: Call) -> NoReturn:
-    raise AssertionError("a Lambda counts as random")

@@ -18,7 +18,8 @@ from feedline.engine.outputs import ImageOutput, Shape, UnequalSizes
 from feedline.errors import DataError
 from feedline.render.cpu.renderer import render, render_arrays
 from feedline.transforms.chain import Chain
-from feedline.transforms.planner import BYTES, FLOATS, Call, Planner, Shapes, SizeError
+from feedline.transforms.following import plan_for
+from feedline.transforms.planner import BYTES, FLOATS, Call, PendingCall, Planner, Shapes, SizeError
 from feedline.transforms.plans import Plan
 
 
@@ -40,7 +41,11 @@ class Samples:
 
 
 class Feed:
-    def __init__(self, name: str, source: Source, chain: Chain, dtype: str, is_mask: bool) -> None:
+    def __init__(
+        self, name: str, source: Source, chain: Chain, dtype: str, is_mask: bool, leader: "Feed | None" = None
+    ) -> None:
+        self.leader, self.followed = leader or self, False
+        self.leader.followed = is_mask
         column = source.column
         check_image_shape(name, column)
         if not is_mask and column.dtype != BYTES and column.dtype.kind != "f":
@@ -63,6 +68,9 @@ class Feed:
 
     def use(self, cache: PixelCache, fixed_start: Transforms) -> None:
         """Read through `cache`. Every sample's chain must begin with `fixed_start`."""
+        if self.is_mask:
+            self.column = cache.whole(self.source.column)
+            return
         self.column, rest = cache.settled(self.source.column, fixed_start)
         self.settled = len(fixed_start) - len(rest)
 
@@ -78,9 +86,28 @@ class Feed:
     def plan(
         self, transforms: Transforms, view: int, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes]
     ) -> tuple[Plan, Planner]:
-        planner = Planner(keys, shapes, run, view, self.is_mask)
-        planner.apply(transforms)
+        if self.is_mask:
+            planner = self.leader.planned(transforms, view, keys, self.leader.like(shapes), _unchanged)
+            return plan_for(planner, shapes, "mask", self._planned_dtype), planner
+        planner = self.planned(transforms, view, keys, shapes, run)
         return planner.finish(self._planned_dtype), planner
+
+    def like(self, shapes: Shapes) -> Shapes:
+        return Shapes(shapes.sizes, (*self.source.column.shape, 1)[2], self._source_dtype)
+
+    def planned(
+        self, transforms: Transforms, view: int, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes]
+    ) -> Planner:
+        returned: list[Shapes] = []
+        while True:
+            planner = Planner(keys, shapes, returned, view)
+            try:
+                planner.apply(transforms)
+            except PendingCall as pending:
+                call = pending.call
+            else:
+                return planner
+            returned.append(run(call))
 
     def _rehearse(self, chain: Chain, view: int) -> list[Plan | Call]:
         """Plan a typical image, so that a mistake in the chain is raised at once and sizes are known."""
@@ -107,6 +134,10 @@ class Feed:
             return (rehearsal[-1].last.channels, *rehearsal[-1].last.sizes[0].tolist())
         height, width, channels = (*self.source.column.shape, 1)[:3]
         return channels, height, width
+
+
+def _unchanged(call: Call) -> Shapes:
+    return Shapes(call.plan.last.sizes, call.plan.last.channels, call.plan.last.dtype)
 
 
 class _NothingReadableError(Exception):
@@ -177,7 +208,9 @@ class Rendering:
         ]
         self._readable()
         images = [None if sample in samples.errors else image for sample, image in enumerate(rendered)]
-        results = call_on_images(call, images, lambda i: column.describe(int(self._rows[i])), samples.check)
+        results = call_on_images(
+            call, images, lambda i: column.describe(int(self._rows[i])), samples.check, self._feed.followed
+        )
         self._images = DecodedImages.of(results)
         samples.clock.lap("python")
         return self._shapes()

@@ -36,9 +36,12 @@ class Pipeline:
             raise ValueError(
                 f'the transforms apply to the column "image", but the batch has only {list(self.fields)}'
             )
-        self.feeds = [
-            Feed(name, dataset.source(name), self.chain, options.dtype, name != "image") for name in pictured
-        ]
+        self.feeds: list[Feed] = []
+        for name in pictured:
+            leader = self.feeds[0] if self.feeds else None
+            self.feeds.append(
+                Feed(name, dataset.source(name), self.chain, options.dtype, name != "image", leader)
+            )
         self.plain = {name: dataset.source(name) for name in self.fields if name not in pictured}
         # Masks are checked against the size of the source image, and clients' own transforms come first.
         start_is_shared = len(self.feeds) == 1 and not options.masks and not options.chains_differ

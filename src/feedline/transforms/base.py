@@ -1,12 +1,10 @@
 """The two kinds of transform. Both are small frozen descriptions that hold no state."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from feedline.aliases import Array
-
-if TYPE_CHECKING:
-    from feedline.transforms.planner import Planner
+from feedline.transforms.planner import Planner
 
 
 class _Description:
@@ -23,7 +21,7 @@ class Transform(_Description, ABC):
     """Whether two samples with the same pixels may get different results."""
 
     @abstractmethod
-    def plan(self, planner: "Planner") -> None:
+    def plan(self, planner: Planner) -> None:
         """Draw the parameters of all the planner's samples at once, and tell it what to do with them."""
 
     def parts(self) -> "tuple[Transform, ...]":

@@ -79,8 +79,6 @@ class Normalize(Transform):
             raise ValueError(f"Normalize would divide by zero: std is {self.std}")
 
     def plan(self, planner: Planner) -> None:
-        if planner.mask:
-            return
         if planner.eight_bit and (max(self.mean) > 1 or max(self.std) > 10):
             raise ValueError(
                 f"Normalize has mean {self.mean} and std {self.std}, which look like a 0..255 scale, "

@@ -33,6 +33,7 @@ class Lambda(Transform):
     """
 
     function: Callable[..., Any]
+    aligned: bool = False
     random = True
 
     def __post_init__(self) -> None:
@@ -40,7 +41,7 @@ class Lambda(Transform):
             raise TypeError(f"Lambda needs a function of (image, rng), not {self.function!r}")
 
     def plan(self, planner: Planner) -> None:
-        planner.call(self.function)
+        planner.call(self.function, self.aligned)
 
 
 @dataclass(frozen=True, init=False)

@@ -54,8 +54,6 @@ class GaussianNoise(Transform):
         self._settle(mean=arguments.number("mean", self.mean), sigma=arguments.number("sigma", self.sigma, 0))
 
     def plan(self, planner: Planner) -> None:
-        if planner.mask:
-            return
         if planner.unit_scale or not self.clip:
             planner.to_floats()
         if self.clip:
@@ -87,8 +85,6 @@ class RandomErasing(Transform):
             self._settle(value=arguments.finite("value", self.value))
 
     def plan(self, planner: Planner) -> None:
-        if planner.mask:
-            return
         heights, widths = planner.heights, planner.widths
         draws = planner.draw(2 * ATTEMPTS + 4)
         chance, down, across, seed = draws[-4:]
@@ -123,8 +119,6 @@ class Cutout(Transform):
         self._settle(fill=arguments.finite("fill", self.fill))
 
     def plan(self, planner: Planner) -> None:
-        if planner.mask:
-            return
         height, width = self.size
         draws, levels = planner.draw(2 * self.holes + 1), planner.fill_levels(self.fill)
         with planner.only(draws[0] < self.p):

@@ -10,6 +10,7 @@ from feedline.aliases import Array
 from feedline.errors import one_of, whole_number
 from feedline.transforms import arguments
 from feedline.transforms.base import Transform
+from feedline.transforms.moves import NO_FILL
 from feedline.transforms.planner import Planner
 from feedline.transforms.plans import CONSTANT, FILTERS, FLIP_COLUMNS, FLIP_ROWS, PADDING_MODES, TRANSPOSE
 
@@ -57,7 +58,7 @@ class RandomCrop(Transform):
         if self.pad_if_needed:
             down, across = np.maximum(height - planner.heights, 0), np.maximum(width - planner.widths, 0)
             mode = PADDING_MODES.index(self.padding_mode)
-            planner.pad(across, down, across, down, mode, self.fill[planner.mask])
+            planner.pad(across, down, across, down, mode, self.fill)
         heights, widths = planner.heights, planner.widths
         planner.require(
             (heights >= height) & (widths >= width),
@@ -82,7 +83,7 @@ class CenterCrop(Transform):
     def plan(self, planner: Planner) -> None:
         height, width = self.size
         down, across = np.maximum(height - planner.heights, 0), np.maximum(width - planner.widths, 0)
-        planner.pad(across // 2, down // 2, (across + 1) // 2, (down + 1) // 2, CONSTANT, (0,))
+        planner.pad(across // 2, down // 2, (across + 1) // 2, (down + 1) // 2, CONSTANT, NO_FILL)
         planner.crop(
             rounded((planner.heights - height) / 2), rounded((planner.widths - width) / 2), height, width
         )
@@ -227,4 +228,4 @@ def _pad(planner: Planner, sides: tuple[int, ...], mode: str, fill: arguments.Fi
         )
         planner.crop(top, left, heights, widths)
     left, top, right, bottom = (max(side, 0) for side in sides)
-    planner.pad(left, top, right, bottom, PADDING_MODES.index(mode), fill[planner.mask])
+    planner.pad(left, top, right, bottom, PADDING_MODES.index(mode), fill)

@@ -2,20 +2,25 @@
 
 import contextlib
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.order import streams
+from feedline.transforms import moves
 from feedline.transforms import plans as p
-from feedline.transforms.base import Transform
+from feedline.transforms.arguments import Fill
 from feedline.transforms.folding import OpenStage
+from feedline.transforms.matrices import Matrix
+from feedline.transforms.moves import NO_FILL
 
 BYTES, FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
 LONGEST_SIDE = 1 << 20
+_MOST_WARPED_PIXELS = 1 << 28  # The kernels index with 32 bits.
 
 _purpose = functools.cache(streams.stream)
 
@@ -36,6 +41,20 @@ class Call(NamedTuple):
     function: Callable[..., Any]
     active: Array
     seeds: Array
+    aligned: bool = False
+    """Whether the user vouches that each result shows the same scene as its image, edge to edge."""
+
+
+class PendingCall(Exception):
+    """Planning has reached users' code. Run `call`, and plan again with its result added to `returned`."""
+
+    def __init__(self, call: Call) -> None:
+        super().__init__("a Lambda has yet to be called")
+        self.call = call
+
+
+class Plannable(Protocol):
+    def plan(self, planner: "Planner") -> None: ...
 
 
 class SizeError(ValueError):
@@ -57,11 +76,11 @@ class Planner:
     eight_bit: bool
     """Whether the pixels are bytes, or bytes divided by 255."""
 
-    def __init__(
-        self, keys: Array, shapes: Shapes, run: Callable[[Call], Shapes], view: int = 0, mask: bool = False
-    ) -> None:
-        """`run` renders a plan and calls users' code on the result. Planning goes on from what it returns."""
-        self.view, self.mask = view, mask
+    def __init__(self, keys: Array, shapes: Shapes, returned: Sequence[Shapes] = (), view: int = 0) -> None:
+        """`returned` has what the chain's first Lambdas gave. The next one raises PendingCall."""
+        self.view, self.source_sizes = view, shapes.sizes
+        self.moves: list[moves.Move] = []
+        """Every geometric operation so far, for whatever follows the images."""
         self.scope = 0
         """Set apart the draws of each view."""
         self.active: Array | None = None
@@ -71,7 +90,7 @@ class Planner:
         self.normalized = False
         self.needs_unit_range: str | None = None
         """A transform that is only right if a float source lies in 0..1."""
-        self._keys, self._run = keys, run
+        self._keys, self._returned = keys, iter(returned)
         self._uses: Counter[tuple[int, str]] = Counter()
         self._name = ""
         self._begin(shapes)
@@ -82,9 +101,9 @@ class Planner:
     @property
     def in_levels(self) -> bool:
         """Whether users give fills and thresholds in levels 0..255 at this point of the chain."""
-        return self.eight_bit and (self.mask or not self.unit_scale)
+        return self.eight_bit and not self.unit_scale
 
-    def apply(self, transforms: Sequence[Transform]) -> None:
+    def apply(self, transforms: Sequence[Plannable]) -> None:
         outer = self._name
         for transform in transforms:
             self._name = type(transform).__name__
@@ -111,7 +130,7 @@ class Planner:
         fails = ~holds if self.active is None else self.active & ~holds
         if fails.any():
             sample = int(fails.argmax())
-            raise SizeError(sample, f"{self._name}: {problem(sample)}")
+            raise SizeError(sample, f"{self._name}: {problem(sample)}" if self._name else problem(sample))
 
     @contextlib.contextmanager
     def only(self, chosen: Array) -> Iterator[None]:
@@ -123,16 +142,28 @@ class Planner:
         finally:
             self.active = outer
 
+    @contextlib.contextmanager
+    def named(self, name: str) -> Iterator[None]:
+        """Within the block, draws and errors are those of the transform `name`."""
+        outer, self._name = self._name, name
+        try:
+            yield
+        finally:
+            self._name = outer
+
     def crop(self, top: Any, left: Any, height: Any, width: Any) -> None:
         """The rectangle must lie inside the image."""
         height, width = self._where(height, self.heights), self._where(width, self.widths)
-        self._stage().crop(self._where(top, 0), self._where(left, 0), height, width)
+        crop = moves.Crop(self._where(top, 0), self._where(left, 0), height, width)
+        self._record(crop)
+        self._stage().crop(*crop)
         self._set_size(height, width)
 
-    def pad(self, left: Any, top: Any, right: Any, bottom: Any, mode: int, fill: Sequence[float]) -> None:
+    def pad(self, left: Any, top: Any, right: Any, bottom: Any, mode: int, fill: Fill) -> None:
         left, top, right, bottom = (self._where(side, 0) for side in (left, top, right, bottom))
+        self._record(moves.Pad(left, top, right, bottom, mode, fill if mode == p.CONSTANT else NO_FILL))
         # A fill may turn bytes into floats, which must not depend on whether any of these samples is padded.
-        levels = self.fill_levels(fill) if mode == p.CONSTANT else np.zeros(4, np.float32)
+        levels = self.fill_levels(fill.image) if mode == p.CONSTANT else np.zeros(4, np.float32)
         if not np.any(left + top + right + bottom):
             return
         height, width = self.heights + (top + bottom), self.widths + (left + right)
@@ -145,33 +176,50 @@ class Planner:
         if (self.heights == height).all() and (self.widths == width).all():
             return
         self._check_size(height, width)
-        self._stage(OpenStage.can_resize).resize(height, width, p.NEAREST if self.mask else filter)
+        self._record(moves.Resize(height, width, filter))
+        self._stage(OpenStage.can_resize).resize(height, width, filter)
         self._set_size(height, width)
 
     def orient(self, orientation: Array) -> None:
         orientation = self._where(orientation, 0)
+        self._record(moves.Orient(orientation))
         self._stage().orient(orientation)
         transposed = orientation & p.TRANSPOSE != 0
         if transposed.any():
             heights, widths = self.heights, self.widths
             self._set_size(np.where(transposed, widths, heights), np.where(transposed, heights, widths))
 
-    def step(self, kind: str, parameters: Array, geometric: bool = False) -> None:
-        """An operation in place, with (samples, any) parameters. Masks take only the geometric ones."""
-        if self.mask and not geometric:
-            return
+    def warp(
+        self, matrix: Matrix, interpolation: str, fill: Fill, source_size: tuple[Array, Array] | None = None
+    ) -> None:
+        """Give each pixel the colour at the place that `matrix` sends it to."""
+        heights, widths = self.heights, self.widths
+        self.require(
+            heights * widths <= _MOST_WARPED_PIXELS,
+            lambda i: f"an image of {heights[i]}x{widths[i]} is too large to warp: Resize first",
+        )
+        source_size = source_size or (heights, widths)
+        self._record(moves.Warp(matrix, interpolation, fill, source_size, self._active_flags()))
+        parameters = np.zeros((p.WARP_FIELDS, len(self)))
+        parameters[: len(matrix)] = matrix
+        parameters[p.SOURCE_SIZE : p.WARP_FILL] = source_size
+        parameters[p.WARP_FILL :] = self.fill_levels(fill.image)[:, None]
+        self.step(f"{interpolation} {'affine' if len(matrix) == 6 else 'perspective'}", parameters.T)
+
+    def step(self, kind: str, parameters: Array) -> None:
+        """An operation in place that moves nothing, with (samples, any) parameters."""
         self._close()
-        active = np.ones(len(self), bool) if self.active is None else self.active
-        self._passes.append(p.Step(kind, active, np.ascontiguousarray(parameters, np.float64), (self._name,)))
+        parameters = np.ascontiguousarray(parameters, np.float64)
+        self._passes.append(p.Step(kind, self._active_flags(), parameters, (self._name,)))
 
     def expect_unit_range(self) -> None:
         """For steps that clamp floats to 0..1."""
-        if not (self.eight_bit or self.normalized or self.mask):
+        if not (self.eight_bit or self.normalized):
             self.needs_unit_range = self._name
 
     def set_channels(self, channels: int) -> None:
         """Keep the first channel alone, or repeat the only one."""
-        if channels != self.channels and not self.mask:
+        if channels != self.channels:
             self._require_all("change the number of channels")
             self._close()
             self.channels = channels
@@ -193,12 +241,14 @@ class Planner:
         stage.converts = self.unit_scale = self.normalized = True
         self.dtype, self.eight_bit = FLOATS, False
 
-    def call(self, function: Callable[..., Any]) -> None:
-        """Render all that is planned, call users' code on each image, and go on from what it returns."""
+    def call(self, function: Callable[..., Any], aligned: bool = False) -> None:
+        """Go on from what users' code returned for each image, or raise PendingCall if it has yet to run."""
         seeds = self._keys ^ self._next_purpose()
-        if not self.mask:
-            active = np.ones(len(self), bool) if self.active is None else self.active
-            self._begin(self._run(Call(self._take_plan(), function, active, seeds)))
+        shapes = next(self._returned, None)
+        if shapes is None:
+            raise PendingCall(Call(self._take_plan(), function, self._active_flags(), seeds, aligned))
+        self._record(moves.Resize(shapes.sizes[:, 0], shapes.sizes[:, 1], p.BILINEAR))
+        self._begin(shapes)
 
     def per_channel(self, name: str, values: Sequence[float], unused: float) -> Array:
         """One value for all channels or one for each, as four floats."""
@@ -212,11 +262,10 @@ class Planner:
 
     def fill_levels(self, fill: Sequence[float]) -> Array:
         """A fill colour on the scale of the pixels as they now are."""
-        if any(fill) and self.unit_scale and not self.mask:
+        if any(fill) and self.unit_scale:
             self.to_floats()
         if self.in_levels and not all(0 <= level <= 255 and level == int(level) for level in fill):
-            kind = "masks" if self.mask else "images"
-            raise ValueError(f"{self._name}: the fill of 8-bit {kind} is in whole levels 0..255, not {fill}")
+            raise ValueError(f"{self._name}: the fill of 8-bit images is in whole levels 0..255, not {fill}")
         levels = self.per_channel("fill", fill, 0)
         return levels / np.float32(255) if self.in_levels and self.dtype == FLOATS else levels
 
@@ -252,6 +301,13 @@ class Planner:
         use = (self.scope, self._name)
         self._uses[use] += 1
         return _purpose(*use, self._uses[use])
+
+    def _record(self, operation: moves.Operation) -> None:
+        white = math.inf if self.normalized else 255.0 if self.in_levels else 1.0
+        self.moves.append(moves.Move(operation, self._name, self.heights, self.widths, white))
+
+    def _active_flags(self) -> Array:
+        return np.ones(len(self), bool) if self.active is None else self.active
 
     def _where(self, value: Any, otherwise: Any) -> Any:
         return value if self.active is None else np.where(self.active, value, otherwise)

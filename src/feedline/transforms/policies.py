@@ -15,7 +15,6 @@ from feedline.transforms.learned import OPERATIONS, sub_policies
 from feedline.transforms.planner import BYTES, Planner
 from feedline.transforms.plans import BRIGHTNESS, CONTRAST, SATURATION
 from feedline.transforms.tone import adjust
-from feedline.transforms.warps import warp
 
 # Places in OPERATIONS. Those from _SHEAR_X to _SHARPEN go either way.
 _IDENTITY, _SHEAR_X, _SHEAR_Y, _MOVE_X, _MOVE_Y, _ROTATE, _BRIGHTEN, _COLOUR, _CONTRAST, _SHARPEN = range(10)
@@ -60,14 +59,11 @@ class _Policy(Transform):
         half = (operations == _ROTATE) / 2  # Shears keep the top left corner still.
         linear, shift = (a, b + shear_x, d + shear_y, e), (np.trunc(across), np.trunc(down))
         with planner.only((operations >= _SHEAR_X) & (operations <= _ROTATE)):
-            warp(
-                planner,
+            planner.warp(
                 matrices.about(linear, (widths * half, heights * half), shift),
                 self.interpolation,
                 self.fill,
             )
-        if planner.mask:
-            return
 
         with planner.only(_JITTERS[operations] > 0):
             planner.step("jitter", np.stack([_JITTERS[operations], 1 + magnitudes], axis=1))

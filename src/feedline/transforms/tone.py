@@ -63,8 +63,6 @@ class RandomSolarize(_Sometimes):
 
     def _change(self, planner: Planner) -> None:
         threshold: Any = self.threshold
-        if planner.mask:
-            return
         if planner.in_levels:
             if 0 < threshold < 1:
                 raise ValueError(

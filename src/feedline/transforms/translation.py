@@ -36,8 +36,7 @@ class ToFloats(Transform):
     """Go on in floats, where `ToTensor` would stay with 8-bit arithmetic for as long as it can."""
 
     def plan(self, planner: Planner) -> None:
-        if not planner.mask:
-            planner.to_floats()
+        planner.to_floats()
 
 
 class Translation:

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline.aliases import Array
 from feedline.transforms import arguments, matrices
 from feedline.transforms.base import Transform
 from feedline.transforms.geometry import between, offset, rounded
+from feedline.transforms.moves import NO_FILL
 from feedline.transforms.planner import Planner
-from feedline.transforms.plans import CONSTANT, SOURCE_SIZE, WARP_FIELDS, WARP_FILL
-
-_MOST_PIXELS = 1 << 28  # The kernels index with 32 bits.
+from feedline.transforms.plans import CONSTANT
 
 
 @dataclass(frozen=True)
@@ -37,14 +35,14 @@ class RandomRotation(Transform):
         angles = between(planner.draw(1)[0], *self.degrees)
         matrix = matrices.about(matrices.turning(angles), self.center or (widths / 2, heights / 2))
         if not self.expand:
-            warp(planner, matrix, self.interpolation, self.fill)
+            planner.warp(matrix, self.interpolation, self.fill)
             return
         square_turns = (angles % 90 == 0) & (self.center is None)
         matrix, new_heights, new_widths = matrices.expanded(matrix, heights, widths, square_turns)
         # A warp keeps the size, so it is given a canvas that holds both the source and the result.
         right, bottom = np.maximum(new_widths - widths, 0), np.maximum(new_heights - heights, 0)
-        planner.pad(0, 0, right, bottom, CONSTANT, (0,))
-        warp(planner, matrix, self.interpolation, self.fill, (heights, widths))
+        planner.pad(0, 0, right, bottom, CONSTANT, NO_FILL)
+        planner.warp(matrix, self.interpolation, self.fill, (heights, widths))
         planner.crop(0, 0, new_heights, new_widths)
 
 
@@ -95,7 +93,7 @@ class RandomAffine(Transform):
             rounded((2 * down - 1) * most_down * heights),
         )
         matrix = matrices.about(linear, self.center or (widths / 2, heights / 2), shift)
-        warp(planner, matrix, self.interpolation, self.fill)
+        planner.warp(matrix, self.interpolation, self.fill)
 
 
 @dataclass(frozen=True)
@@ -122,28 +120,7 @@ class RandomPerspective(Transform):
         across[1:3], down[2:] = widths - 1 - across[1:3], heights - 1 - down[2:]
         matrix = matrices.from_corners(across, down, heights, widths)
         with planner.only(draws[8] < self.p):
-            warp(planner, matrix, self.interpolation, self.fill)
-
-
-def warp(
-    planner: Planner,
-    matrix: matrices.Matrix,
-    interpolation: str,
-    fill: arguments.Fill,
-    source_size: tuple[Array, Array] | None = None,
-) -> None:
-    """Give each pixel the colour at the place that `matrix` sends it to."""
-    heights, widths = planner.heights, planner.widths
-    planner.require(
-        heights * widths <= _MOST_PIXELS,
-        lambda i: f"an image of {heights[i]}x{widths[i]} is too large to warp: Resize first",
-    )
-    parameters = np.zeros((WARP_FIELDS, len(planner)))
-    parameters[: len(matrix)] = matrix
-    parameters[SOURCE_SIZE:WARP_FILL] = source_size or (heights, widths)
-    parameters[WARP_FILL:] = planner.fill_levels(fill[planner.mask])[:, None]
-    kind = "affine" if len(matrix) == 6 else "perspective"
-    planner.step(f"{'nearest' if planner.mask else interpolation} {kind}", parameters.T, geometric=True)
+            planner.warp(matrix, self.interpolation, self.fill)
 
 
 def _angles(name: str, degrees: Any) -> tuple[float, float]:
