@@ -4,10 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
 import feedline as fl
-from tests.support.formats import cifar_files, write_folder, write_tarball
 from tests.support.mirror import idx_bytes, serving, unchecked
 
 
@@ -52,27 +50,3 @@ def test_bench_counts_samples_and_shares_out_the_time(feedline, pets):
     assert later["samples_per_second"] == pytest.approx(later["samples"] / later["seconds"])
     assert sum(first["stages"].values()) == pytest.approx(1) and first["stages"]["decode"] > 0
     assert "Limited by" in feedline("bench pets --seconds 0.01").out
-
-
-def test_clear_removes_what_was_built_and_nothing_else(feedline, pets, tmp_path, cache_folder):
-    write_tarball(tmp_path / "cifar.tar.gz", cifar_files()[0])
-    feedline("prepare pets"), feedline("prepare cifar.tar.gz")
-    names = ["notes.txt", "datasets/mnist/file", f"cifar/{'a' * 32}/thesis", f"seek/{'b' * 32}/0"]
-    write_folder(cache_folder, dict.fromkeys(names, b"keep"))
-    shown = feedline("cache --json").json
-    assert {"cifar", "seek"} <= set(shown["rebuildable"]) and shown["downloads"] == {"datasets": 4}
-    planned = feedline("cache clear --dry-run --json").json
-    assert feedline("cache show --json").json == shown
-    assert feedline("cache clear --json").json == planned | {"dry_run": False}
-    assert planned["bytes"] == sum(kind["bytes"] for kind in shown["rebuildable"].values())
-    left = [path for path in cache_folder.rglob("*") if path.is_file() and path.stat().st_size]
-    assert sorted(left) == sorted(cache_folder / name for name in names)
-    assert feedline("inspect cifar.tar.gz --json").json["rows"] == 20
-
-
-def test_clear_leaves_an_entry_that_is_being_written(feedline, tmp_path, cache_folder):
-    fl.read.cifar(write_tarball(tmp_path / "cifar.tar", cifar_files()[0]))
-    [manifest] = cache_folder.glob("cifar/*/manifest")
-    with FileLock(manifest.parent.with_suffix(".lock")):
-        assert feedline("cache clear --json").json["in_use"] == [str(manifest.parent)]
-    assert manifest.exists()

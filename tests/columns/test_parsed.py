@@ -97,11 +97,11 @@ def test_a_disk_that_fills_up_leaves_nothing_behind(parser, cache_folder, monkey
     monkeypatch.setattr(
         Path,
         "open",
-        lambda path, mode="r", *a, **k: Small(path, "x+") if "x" in mode else real(path, mode, *a, **k),
+        lambda path, mode="r", *a, **k: Small(path, "x+") if mode == "xb" else real(path, mode, *a, **k),
     )
     parser.check()
     assert parser.calls == 2
-    assert all(path.suffix == ".lock" for path in (cache_folder / "test").iterdir())
+    assert not list(cache_folder.rglob("test*"))
 
 
 def test_a_parser_s_error_reaches_the_caller(parser):

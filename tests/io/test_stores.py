@@ -13,9 +13,14 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.io import disk
+from feedline.io import cache
+from feedline.io.cache import space
 from tests.support.servers import CHUNK, KEY, SECRET, TOKEN
 from tests.support.shards import assert_holds, picture, png, samples, write_parquet, write_shards, write_tar
+
+
+def stored_pieces():
+    return list((space.home() / space.PIECES).glob("*"))
 
 
 def tar_shards(store):
@@ -61,7 +66,7 @@ def test_settings_from_the_environment_and_compressed_shards(s3):
 @either_format
 @pytest.mark.parametrize("limit", ["0", "1"])
 def test_failed_and_cut_responses_are_retried(store, shards, limit, monkeypatch):
-    monkeypatch.setenv(disk.LIMIT_VARIABLE, limit)
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, limit)
     open_dataset = shards(store)
     plans = collections.defaultdict(lambda: iter([500, "cut", 503]))
     store.server.fault = lambda r: next(plans[r.method, r.path, r.headers.get("Range")], None)
@@ -70,7 +75,7 @@ def test_failed_and_cut_responses_are_retried(store, shards, limit, monkeypatch)
 
 
 def test_retries_are_bounded(store, monkeypatch):
-    monkeypatch.setenv(disk.LIMIT_VARIABLE, "0")
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
     write_tar(store.folder / "a.tar", samples(range(2)))
     store.publish()
     store.server.fault = lambda request: 500
@@ -90,9 +95,9 @@ def test_missing_and_refused_files_fail_at_once(store):
 
 @either_format
 def test_the_cache_keeps_to_its_limit(s3, shards, monkeypatch):
-    monkeypatch.setenv(disk.LIMIT_VARIABLE, str(4 * CHUNK / 1e9))
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, str(4 * CHUNK / 1e9))
     assert_holds(shards(s3)(), range(120))
-    assert 0 < sum(file.stat().st_size for file in disk.folder().glob("[!.]*")) <= 4 * CHUNK
+    assert 0 < sum(file.stat().st_size for file in stored_pieces()) <= 4 * CHUNK
 
 
 def test_a_damaged_cache_mends_itself(s3):
@@ -100,7 +105,7 @@ def test_a_damaged_cache_mends_itself(s3):
     damage = itertools.cycle(
         [lambda data: data[:100], lambda data: bytes(len(data)), lambda data: data[::-1]]
     )
-    for file in disk.folder().glob("[!.]*"):
+    for file in stored_pieces():
         file.write_bytes(next(damage)(file.read_bytes()))
     assert_holds(dataset, range(120))
 
@@ -114,9 +119,9 @@ def test_no_cache_folder_is_needed(s3, tmp_path, monkeypatch):
 def test_one_row_of_a_set_too_large_to_cache_costs_only_its_own_bytes(s3, cache_folder, monkeypatch):
     open_dataset = tar_shards(s3)
     open_dataset()
-    for file in disk.folder().glob("[!.]*"):
+    for file in stored_pieces():
         file.unlink()
-    monkeypatch.setenv(disk.LIMIT_VARIABLE, str(CHUNK / 1e9))
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, str(CHUNK / 1e9))
     dataset = open_dataset()
     s3.server.requests.clear()
     np.testing.assert_array_equal(dataset[50].image, picture(50))
@@ -125,7 +130,7 @@ def test_one_row_of_a_set_too_large_to_cache_costs_only_its_own_bytes(s3, cache_
 
 def test_expected_rows_are_fetched_together_without_waiting(web):
     dataset = tar_shards(web)()
-    for file in disk.folder().glob("[!.]*"):
+    for file in stored_pieces():
         file.unlink()
     arrived, release = threading.Semaphore(0), threading.Event()
     web.server.fault = lambda request: arrived.release() or (release.wait(30) and None)
@@ -138,7 +143,7 @@ def test_expected_rows_are_fetched_together_without_waiting(web):
 def test_a_replaced_object_is_never_mixed_with_the_old_one(store):
     open_dataset = tar_shards(store)
     dataset = open_dataset()
-    for file in disk.folder().glob("[!.]*"):
+    for file in stored_pieces():
         file.unlink()
     time.sleep(0.01)
     write_tar(store.folder / "shard-01.tar", samples(range(200, 240)))
@@ -157,7 +162,7 @@ def test_a_web_server_that_ignores_ranges(web, shards):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_makes_its_own_connections(store):
     dataset = tar_shards(store)()
-    for file in disk.folder().glob("[!.]*"):
+    for file in stored_pieces():
         file.unlink()
     child = multiprocessing.get_context("fork").Process(target=assert_holds, args=(dataset, range(120)))
     child.start()
@@ -213,7 +218,7 @@ def test_a_fresh_signature_finds_the_same_cache_but_another_query_does_not(web):
 def test_a_loader_gives_the_same_batches_as_from_a_local_copy(s3, shards, shuffle, monkeypatch):
     from feedline import transforms as T
 
-    monkeypatch.setenv(disk.LIMIT_VARIABLE, str(4 * CHUNK / 1e9))
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, str(4 * CHUNK / 1e9))
     remote = shards(s3)()
     local = (fl.read.webdataset if shards is tar_shards else fl.read.parquet)(s3.folder)
     count = itertools.count()
@@ -226,7 +231,7 @@ def test_a_loader_gives_the_same_batches_as_from_a_local_copy(s3, shards, shuffl
 
 def test_an_outage_is_not_skipped_as_bad_rows(web):
     dataset = tar_shards(web)()
-    for file in disk.folder().glob("[!.]*"):
+    for file in stored_pieces():
         file.unlink()
     web.server.fault = lambda request: 503
     with pytest.raises(ConnectionError, match="shard-00"):

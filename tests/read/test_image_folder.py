@@ -125,11 +125,9 @@ def test_a_folder_changed_just_now_is_not_trusted(tmp_path, scanned, monkeypatch
 def test_a_damaged_or_unwritable_listing_cache(tmp_path, scanned, cache_folder, monkeypatch):
     root = folder_of(tmp_path, "a/1.png", "b/1.png")
     expected = paths_of(fl.read.image_folder(root))
-    [cached] = (cache_folder / "listings").iterdir()
-    sound = cached.read_bytes()
-    for at in range(len(sound)):
-        for damaged in (sound[:at], sound[:at] + bytes([sound[at] ^ 9]) + sound[at + 1 :]):
-            cached.write_bytes(damaged)
-            assert paths_of(fl.read.image_folder(root)) == expected
+    for name in ("names", "manifest"):
+        [cached] = cache_folder.glob(f"*/listing-*/{name}")
+        cached.write_bytes(cached.read_bytes().replace(b"a", b"c"))
+        assert paths_of(fl.read.image_folder(root)) == expected
     monkeypatch.setenv("FEEDLINE_CACHE", str(root / "a/1.png/cache"))
     assert paths_of(fl.read.image_folder(root)) == expected

@@ -1,27 +1,31 @@
 """Taking files out of archives. No path that an archive names is ever written to."""
 
 import contextlib
-import functools
+import errno
 import os
 import shutil
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Callable, Collection, Generator, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from feedline.errors import DataError
-from feedline.io.storage import atomic_write, cache_path, file_identity
+from feedline.io import cache, locks
+from feedline.io.storage import atomic_write
 
 
 def unpacked(archive: Path, names: tuple[str, ...]) -> list[Path]:
     """The members called `names`, in the cache; where that cannot be written, in a temporary folder."""
-    place = cache_path("unpacked", str(archive.resolve()))
-    try:
-        return _unpack(archive, names, place)
-    except OSError:
-        return _unpack(archive, names, Path(_temporary_folder().name) / place.name)
+
+    def fill(folder: Path) -> None:
+        if absent := set(names) - extract(archive, names, folder):
+            raise DataError(
+                f"{archive} does not hold {', '.join(sorted(absent))}: it is damaged, or another archive"
+            )
+
+    folder = cache.cached_files(cache.Entry("unpacked", [archive], names), fill)
+    return [folder / name for name in names]
 
 
 def extract(archive: Path, names: Collection[str], folder: Path) -> set[str]:
@@ -35,7 +39,8 @@ def extract(archive: Path, names: Collection[str], folder: Path) -> set[str]:
                 raise DataError(f"{archive} is unsafe: its member {path!r} points outside it. Delete it.")
             if member.name in names and member.name not in found and "__MACOSX" not in member.parts:
                 if size > shutil.disk_usage(folder).free:
-                    raise OSError(f"{folder} has no room for the {size:,} bytes of {path} in {archive}")
+                    room = f"{folder} has no room for the {size:,} bytes of {path} in {archive}"
+                    raise OSError(errno.ENOSPC, room)
                 with atomic_write(folder / member.name) as partial, partial.open("wb") as file:
                     file.writelines(blocks)
                 found.add(member.name)
@@ -79,43 +84,11 @@ def _reading(archive: Path) -> Iterator[None]:
         ) from error
 
 
-def _unpack(archive: Path, names: tuple[str, ...], folder: Path) -> list[Path]:
-    def stamp(name: str) -> str:
-        return repr((file_identity(archive), file_identity(folder / name)))
-
-    def missing() -> Iterator[str]:
-        for name in names:
-            try:
-                if (folder / f".{name}.stamp").read_text(errors="replace") != stamp(name):
-                    yield name
-            except OSError:
-                yield name
-
-    if any(missing()):
-        with locked(folder):
-            wanted = set(missing())
-            if wanted and (absent := wanted - extract(archive, wanted, folder)):
-                raise DataError(
-                    f"{archive} does not hold {', '.join(sorted(absent))}: it is damaged, or another archive"
-                )
-            for name in wanted:
-                (folder / f".{name}.stamp").write_text(stamp(name))
-    return [folder / name for name in names]
-
-
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Be the only process that writes to `folder`, and clear away what a killed one left."""
-    from filelock import FileLock
-
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        for leftover in folder.glob(".*.partial"):
+    with locks.exclusive(folder / ".lock"):
+        for leftover in folder.glob(f".*.{'[0-9a-f]' * 12}.partial"):
             leftover.unlink(missing_ok=True)
         yield
-
-
-@functools.cache
-def _temporary_folder() -> "tempfile.TemporaryDirectory[str]":
-    """Kept here, so that it lasts until the process ends."""
-    return tempfile.TemporaryDirectory(prefix="feedline-")

@@ -16,7 +16,7 @@ from feedline.io.blobs import Blobs
 from feedline.io.files import Files
 from feedline.io.packed import Packed
 from feedline.io.pieces import Piece
-from feedline.io.storage import cache_path
+from feedline.io.storage import digest
 
 _TYPICAL_BYTES = 1 << 17
 
@@ -41,7 +41,7 @@ class Objects(Blobs):
         self._paths = StringColumn.of(paths)
         self._sizes = np.array([-1 if stat.size is None else stat.size for stat in stats], np.int64)
         self._versions = _digests([repr((path, *stat)) for path, stat in zip(paths, stats, strict=True)])
-        self._prefix = cache_path("", self._place).name
+        self._prefix = digest(self._place)
 
     def __len__(self) -> int:
         return len(self._paths)

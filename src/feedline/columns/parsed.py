@@ -4,11 +4,7 @@ import contextlib
 import io
 import itertools
 import json
-import os
-import shutil
 import tempfile
-import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +14,8 @@ import numpy as np
 
 from feedline.aliases import Array, PathLike
 from feedline.columns.ragged import StringColumn
-from feedline.io.storage import atomic_write, cache_path, file_identity
-
-_VERSION = 2
-_MANIFEST = "manifest"
-_SAMPLED_BYTES = 1 << 16
+from feedline.io.cache import CannotWriteError, Draft, Entry, Stored, writing
+from feedline.io.storage import file_identity
 
 
 @dataclass(frozen=True)
@@ -48,18 +41,18 @@ class Writer:
         self._create, self._folder = create, folder
         self._files: dict[str, IO[bytes]] = {}
         self._layouts: dict[str, tuple[str, list[int]]] = {}
-        self._others: list[tuple[str, int, int, int]] = []
+        self._others: list[list[Any]] = []
 
     def depend_on(self, path: PathLike) -> None:
         """Name a source that came to light while parsing, before reading it."""
-        self._others.append(file_identity(path))
+        self._others.append(list(file_identity(path)))
 
     def append(self, name: str, rows: Array) -> None:
         """Add rows, perhaps none, to an array. The first call fixes its dtype and the shape of a row."""
         dtype, shape = self._layouts.setdefault(name, (rows.dtype.str, [0, *rows.shape[1:]]))
         if rows.dtype.hasobject or (rows.dtype.str, [*rows.shape[1:]]) != (dtype, shape[1:]):
             raise TypeError(f"cannot add {rows.dtype} {rows.shape} to {name!r}, which is {dtype} {shape}")
-        with _writing():
+        with writing():
             if name not in self._files:
                 self._files[name] = self._create(len(self._files))
             self._files[name].write(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data)
@@ -83,29 +76,25 @@ class Writer:
     @contextlib.contextmanager
     def scratch_file(self, blocks: Iterable[bytes]) -> Iterator[Path]:
         """A temporary file of `blocks`, for a library that reads only by path."""
-        with _writing():
+        with writing():
             scratch = tempfile.TemporaryDirectory(dir=self._folder)
         with scratch:
             path = Path(scratch.name, "scratch")
             for block in itertools.chain([b""], blocks):
-                with _writing(), path.open("ab") as file:
+                with writing(), path.open("ab") as file:
                     file.write(block)
             yield path
 
-    def _run(self, parse: "Callable[[Writer], None]", seal: "Callable[[Writer], None] | None") -> Parsed:
-        try:
-            parse(self)
-            with _writing():
-                for file in self._files.values():
-                    file.flush()
-                if seal is not None:
-                    seal(self)
-            arrays = {name: _mapped(self._files[name], *layout) for name, layout in self._layouts.items()}
-            return Parsed(arrays, json.loads(json.dumps(self.facts)))
-        finally:
+    def _run(self, parse: "Callable[[Writer], None]") -> None:
+        parse(self)
+        with writing():
             for file in self._files.values():
-                with contextlib.suppress(OSError):
-                    file.close()
+                file.flush()
+
+    def _close(self) -> None:
+        for file in self._files.values():
+            with contextlib.suppress(OSError):
+                file.close()
 
 
 def parsed(
@@ -113,112 +102,61 @@ def parsed(
 ) -> Parsed:
     """What `parse` writes, from the cache if `sources` are unchanged and it is intact.
 
-    `kind` names the cache's subfolder. `options` is whatever else the result depends on, with a stable
-    `repr`; add a number to it when the parser's output changes. Of several processes, one parses and the rest
-    wait. Where the cache cannot be written, `parse` runs again into temporary files, and then into memory.
+    `kind` begins the entry's name. `options` is whatever else the result depends on, with a stable `repr`; add
+    a number to it when the parser's output changes. There need be no `sources`. Of several processes, one parses
+    and the rest wait. Where the cache cannot be written, `parse` runs again into temporary files, and then into memory.
     """
-    folder, key = _entry(kind, sources, options)
-    if found := _load(folder, key):
-        return found
-    with contextlib.suppress(_CannotWriteError), _locked(folder):
-        return _load(folder, key) or _store(folder, key, parse)
-    with contextlib.suppress(_CannotWriteError):
-        return Writer(lambda _: tempfile.TemporaryFile())._run(parse, None)
+
+    def fill(draft: Draft) -> None:
+        writer = Writer(lambda number: (draft.folder / str(number)).open("xb"), draft.folder)
+        try:
+            writer._run(parse)
+        finally:
+            writer._close()
+        draft.sources += writer._others
+        draft.facts.update(layouts=writer._layouts, facts=writer.facts)
+
+    with contextlib.suppress(CannotWriteError):
+        if found := _opened(Entry(kind, sources, options).get(fill)):
+            return found
+    with contextlib.suppress(CannotWriteError):
+        return _uncached(parse, lambda _: tempfile.TemporaryFile())
     try:
-        return Writer(lambda _: io.BytesIO())._run(parse, None)
-    except _CannotWriteError as error:
+        return _uncached(parse, lambda _: io.BytesIO())
+    except CannotWriteError as error:
         raise OSError(
-            f"there is nowhere to unpack {sources[0]} ({error.__cause__}): "
+            f"there is nowhere to unpack {sources[0] if sources else kind} ({error.__cause__}): "
             "set FEEDLINE_CACHE to a writable folder with room"
         ) from None
 
 
 def already_parsed(kind: str, sources: Sequence[PathLike], *options: object) -> Parsed | None:
     """What `parsed` would return, if the cache has it."""
-    return _load(*_entry(kind, sources, options))
+    stored = Entry(kind, sources, options).find()
+    return _opened(stored) if stored else None
 
 
-def _entry(kind: str, sources: Sequence[PathLike], options: object) -> tuple[Path, str]:
-    identities = [file_identity(source) for source in sources]
-    # Named by the paths alone, so that the entry of an edited file replaces the stale one.
-    folder = cache_path(kind, _VERSION, [identity[0] for identity in identities], options)
-    return folder, cache_path(kind, identities).name
-
-
-class _CannotWriteError(Exception):
-    """Not an OSError, so that a parser does not take it for a fault of its source."""
-
-
-@contextlib.contextmanager
-def _writing() -> Iterator[None]:
+def _opened(stored: Stored) -> Parsed | None:
+    arrays = {}
     try:
-        yield
-    except OSError as error:
-        raise _CannotWriteError from error
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    from filelock import FileLock
-
-    with _writing():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder.with_suffix(".lock")).acquire()
-    with held:
-        yield
-
-
-def _store(folder: Path, key: str, parse: Callable[[Writer], None]) -> Parsed:
-    def seal(writer: Writer) -> None:
-        # Dated in the past, a file shows even an edit made within the same tick of the clock.
-        past = time.time_ns() - 2 * 10**9
-        arrays = []
-        for number, (name, file) in enumerate(writer._files.items()):
-            os.utime(folder / str(number), ns=(past, past))
-            arrays.append((name, writer._layouts[name], _stamp(file)))
-        entry = {"key": key, "others": writer._others, "arrays": arrays, "facts": writer.facts}
-        manifest = json.dumps(entry).encode()
-        # The entry exists from the moment that its manifest does.
-        with atomic_write(folder / _MANIFEST) as partial:
-            partial.write_bytes(b"%08x" % zlib.crc32(manifest) + manifest)
-
-    # Old files are unlinked, never overwritten: other processes may have them mapped.
-    shutil.rmtree(folder, ignore_errors=True)
-    with _writing():
-        folder.mkdir()
-    try:
-        return Writer(lambda number: (folder / str(number)).open("x+b"), folder)._run(parse, seal)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-
-
-def _load(folder: Path, key: str) -> Parsed | None:
-    try:
-        text = (folder / _MANIFEST).read_bytes()
-        if int(text[:8], 16) != zlib.crc32(text[8:]) or (manifest := json.loads(text[8:]))["key"] != key:
-            return None
-        if any(list(file_identity(other[0])) != other for other in manifest["others"]):
-            return None
-        arrays = {}
-        for number, (name, layout, stamp) in enumerate(manifest["arrays"]):
-            with (folder / str(number)).open("rb") as file:
-                if _stamp(file) != stamp:
-                    return None
+        for number, (name, layout) in enumerate(stored.facts["layouts"].items()):
+            with stored.open(str(number)) as file:
                 arrays[name] = _mapped(file, *layout)
-    except (OSError, ValueError):
+            if isinstance(arrays[name], np.memmap):
+                stored.keep_for(arrays[name].base)
+    except OSError:
         return None
-    return Parsed(arrays, manifest["facts"])
+    return Parsed(arrays, stored.facts["facts"])
 
 
-def _stamp(file: IO[bytes]) -> list[int]:
-    """What changes when a file is cut, edited or left unwritten by a crash, without reading all of it."""
-    status = os.fstat(file.fileno())
-    stamp = [status.st_size, status.st_mtime_ns]
-    for start in (0, max(status.st_size - _SAMPLED_BYTES, 0)):
-        file.seek(start)
-        stamp.append(zlib.crc32(file.read(_SAMPLED_BYTES)))
-    return stamp
+def _uncached(parse: Callable[[Writer], None], create: Callable[[int], IO[bytes]]) -> Parsed:
+    writer = Writer(create)
+    try:
+        writer._run(parse)
+        arrays = {name: _mapped(writer._files[name], *layout) for name, layout in writer._layouts.items()}
+        return Parsed(arrays, json.loads(json.dumps(writer.facts)))
+    finally:
+        writer._close()
 
 
 def _mapped(file: IO[bytes], dtype: str, shape: list[int]) -> Array:

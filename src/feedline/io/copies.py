@@ -3,11 +3,10 @@
 from pathlib import Path, PurePosixPath
 
 from feedline.errors import DataError
-from feedline.io import disk
+from feedline.io import cache
 from feedline.io.address import Address, FileChangedError, Stat
 from feedline.io.find import in_order, is_hidden
 from feedline.io.ranges import CHUNK_BYTES, RemoteFile
-from feedline.io.storage import cache_path
 
 _CHUNKS_AT_ONCE = 8
 
@@ -21,10 +20,10 @@ def local_copy(address: Address) -> Path:
     stats = [stat] if stat else list(in_order(lambda part: (address / part).stat(), parts))
     files = {part: stat for part, stat in zip(parts, stats, strict=True) if stat}
     size = sum(stat.size or 0 for stat in files.values())
-    if not stat and size > max(disk.limit(), 10**9):
+    if not stat and size > max(cache.limit(), 10**9):
         raise DataError(
             f"the folder {address} holds {size / 1e9:,.1f} GB, more than the cache may: name the file that "
-            f"you mean, or raise {disk.LIMIT_VARIABLE}"
+            f"you mean, or raise {cache.LIMIT_VARIABLE}"
         )
 
     def fill(folder: Path) -> None:
@@ -33,8 +32,8 @@ def local_copy(address: Address) -> Path:
         for part, part_stat in files.items():
             _download(address / part, part_stat, folder.joinpath(name, *part.split("/")))
 
-    key = cache_path("", address.identity(), [(part, *stat) for part, stat in files.items()]).name
-    return disk.copy(key, size, fill, pin=True) / name
+    entry = cache.Entry("copy", [], address.identity(), [(part, *stat) for part, stat in files.items()])
+    return cache.cached_files(entry, fill) / name
 
 
 def _download(address: Address, stat: Stat, target: Path) -> None:

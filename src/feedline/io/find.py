@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from feedline.aliases import PathLike
 from feedline.errors import DataError
-from feedline.io import disk
+from feedline.io import cache
 from feedline.io.address import Address
 from feedline.io.ranges import LocalFile, RandomFile, RemoteFile
 
@@ -45,7 +45,7 @@ def find_files(paths: Paths | Address, suffixes: tuple[str, ...], choose: Choose
     if not found:
         raise ValueError("the list of files is empty")
     remote = [file for file in found if isinstance(file, RemoteFile)]
-    if remote and sum(file.size for file in remote) <= 0.8 * disk.limit():
+    if remote and sum(file.size for file in remote) <= 0.8 * cache.limit():
         for file in remote:
             file.fits_cache = True
     return found

@@ -3,16 +3,13 @@
 import contextlib
 import os
 import time
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from feedline.errors import DataError
 from feedline.io.address import Address
-from feedline.io.storage import atomic_write, cache_path
+from feedline.io.cache import CannotWriteError, Draft, Entry, writing
 
 _VERSION = 1
 _EXTENSIONS = (
@@ -38,6 +35,15 @@ class Folder(NamedTuple):
     """Likewise."""
 
 
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(_EXTENSIONS)
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or one that an operating system or a tool leaves about."""
+    return name.startswith(".") or name in _CLUTTER
+
+
 def list_images(root: Path | Address) -> dict[str, bytes]:
     """For each folder in `root`, the images at any depth under it, as paths that each end in a NUL.
 
@@ -45,11 +51,12 @@ def list_images(root: Path | Address) -> dict[str, bytes]:
     """
     if isinstance(root, Address):
         return _list_remote(root)
-    place = cache_path("listings", _VERSION, str(root.resolve()))
-    known = _load(place)
+    entry = Entry("listing", [], _VERSION, str(root.resolve()))
+    known = _load(entry)
     found = dict(_walk(root, "", known, ()))
     if found != known and sum(folder.images.count(0) for folder in found.values()) >= _FEWEST_WORTH_CACHING:
-        _save(place, found)
+        with contextlib.suppress(CannotWriteError):
+            entry.get(lambda draft: _save(root, found, draft), again=True)
     grouped: dict[str, list[bytes]] = {}
     for path in sorted(found):
         grouped.setdefault(path.partition("/")[0], []).append(found[path].images)
@@ -60,9 +67,9 @@ def _list_remote(root: Address) -> dict[str, bytes]:
     grouped: dict[str, list[str]] = {"": []}
     for path in sorted(root.listing, key=lambda path: path.rpartition("/")[::2]):
         *folders, name = parts = path.split("/")
-        if not any(part.startswith(".") or part in _CLUTTER for part in parts):
+        if not any(is_clutter(part) for part in parts):
             images = grouped.setdefault(folders[0] if folders else "", [])
-            if name.lower().endswith(_EXTENSIONS):
+            if is_image_name(name):
                 images.append(path)
     return {name: _join("", grouped[name]) for name in sorted(grouped)}
 
@@ -92,11 +99,11 @@ def _read(root: Path, path: str, stamp: tuple[int, ...]) -> Folder:
     with os.scandir(root / path) as entries:
         for entry in entries:
             name = entry.name
-            if name.startswith(".") or name in _CLUTTER:
+            if is_clutter(name):
                 continue
             if entry.is_dir():
                 folders.append(name)
-            elif name.lower().endswith(_EXTENSIONS):
+            elif is_image_name(name):
                 images.append(name)
             elif entry.is_symlink() and not entry.is_file():
                 # A link to a disk that is not mounted: its folder can appear without this one changing.
@@ -113,30 +120,20 @@ def _split(joined: bytes) -> list[str]:
     return os.fsdecode(joined).split("\0")[:-1]
 
 
-def _save(place: Path, found: dict[str, Folder]) -> None:
-    # A zip's checksums expose damage.
-    with (
-        contextlib.suppress(OSError),
-        atomic_write(place) as partial,
-        zipfile.ZipFile(partial, "w") as archive,
-    ):
-        rows = [(*folder.stamp, len(folder.images), len(folder.folders)) for folder in found.values()]
-        archive.writestr("paths", _join("", list(found)))
-        archive.writestr("table", np.array(rows, "<i8").tobytes())
-        with archive.open("entries", "w", force_zip64=True) as entries:
-            for folder in found.values():
-                entries.write(folder.images + folder.folders)
+def _save(root: Path, found: dict[str, Folder], draft: Draft) -> None:
+    # Each folder has its own stamp, so a change to one costs only that one's listing.
+    draft.sources.append([str(root.resolve())])
+    draft.facts.update({path: [*at.stamp, len(at.images), len(at.folders)] for path, at in found.items()})
+    with writing(), (draft.folder / "names").open("wb") as names:
+        names.writelines(folder.images + folder.folders for folder in found.values())
 
 
-def _load(place: Path) -> dict[str, Folder]:
-    try:
-        with zipfile.ZipFile(place) as archive, archive.open("entries") as entries:
-            rows = np.frombuffer(archive.read("table"), "<i8").reshape(-1, 6).tolist()
-            known = {
-                path: Folder(tuple(stamp), entries.read(images), entries.read(folders))
-                for path, (*stamp, images, folders) in zip(_split(archive.read("paths")), rows, strict=True)
-            }
-            whole = sum(sum(row[-2:]) for row in rows) == archive.getinfo("entries").file_size
-            return known if whole else {}
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
-        return {}
+def _load(entry: Entry) -> dict[str, Folder]:
+    with contextlib.suppress(OSError):
+        if stored := entry.find():
+            with stored.open("names") as names:
+                return {
+                    path: Folder(tuple(stamp), names.read(images), names.read(folders))
+                    for path, (*stamp, images, folders) in stored.facts.items()
+                }
+    return {}

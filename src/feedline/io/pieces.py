@@ -10,8 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from feedline.io import disk
 from feedline.io.address import CONNECTIONS
+from feedline.io.cache import paged
 
 MEMORY_BUDGET = 1 << 30
 AHEAD_BUDGET = 1 << 28
@@ -41,10 +41,10 @@ class Task:
             if self.data is None:
                 forget = True
                 try:
-                    data = disk.read(key, size, 0, size) if lasting and disk.has(key) else None
+                    data = paged.read(key, size, 0, size) if lasting and paged.has(key) else None
                     if data is None:
                         data = memoryview(make()).cast("B")
-                        forget = lasting and len(data) == size and disk.write(key, data)
+                        forget = lasting and len(data) == size and paged.write(key, data)
                     self.data = data
                 finally:
                     _shelf.settle(self, forget=forget)
@@ -112,7 +112,7 @@ class _Shelf:
 
 def is_near(key: str) -> bool:
     """Whether the piece is on this machine, or on its way."""
-    return key in _shelf.tasks or disk.has(key)
+    return key in _shelf.tasks or paged.has(key)
 
 
 def start(piece: Piece) -> Task:
@@ -128,7 +128,7 @@ def prefetch(piece: Piece) -> None:
 
 def read(piece: Piece, begin: int = 0, end: int | None = None) -> memoryview:
     if piece.lasting and piece.key not in _shelf.tasks:
-        stored = disk.read(piece.key, piece.size, begin, piece.size if end is None else end)
+        stored = paged.read(piece.key, piece.size, begin, piece.size if end is None else end)
         if stored is not None:
             return stored
     task = _shelf.task(piece, ahead=False)
@@ -144,4 +144,5 @@ def _start_afresh() -> None:
 
 
 _shelf = _Shelf()
-os.register_at_fork(after_in_child=_start_afresh)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from feedline.errors import DataError
-from feedline.io import disk, pieces
+from feedline.io import cache, pieces
 from feedline.io.address import Address, FileChangedError, Stat
+from feedline.io.cache import paged
 from feedline.io.pieces import Piece
-from feedline.io.storage import cache_path, file_identity
+from feedline.io.storage import digest, file_identity
 
 CHUNK_BYTES = 1 << 23
 _RANGES_WORTH_A_CHUNK = 3
@@ -55,7 +56,7 @@ class LocalFile(RandomFile):
 
     def __init__(self, path: Path) -> None:
         identity = file_identity(path)
-        self.path, self.name, self.key = path, str(path), cache_path("", identity).name
+        self.path, self.name, self.key = path, str(path), digest(identity)
         self.place, self.size, self._modified, _ = identity
 
     def open(self, ahead: int | None = None) -> IO[bytes]:
@@ -68,9 +69,10 @@ class LocalFile(RandomFile):
 
     def read_into(self, buffers: Sequence[memoryview], ranges: Sequence[Range]) -> None:
         with self.open() as file:
+            raw = cast(io.BufferedReader, file).raw
             for buffer, (start, stop) in zip(buffers, ranges, strict=True):
                 while start < stop:
-                    count = os.preadv(file.fileno(), [buffer[start - stop :]], start)
+                    count = _read_at(raw, buffer[start - stop :], start)
                     if not count:
                         raise FileChangedError.of(self.name)
                     start += count
@@ -84,7 +86,7 @@ class RemoteFile(RandomFile):
             raise DataError(f"the server does not give the size of {address}: download the file instead")
         self.address, self.name, self.size, self._stat = address, str(address), stat.size, stat
         self.place = address.identity()
-        self.key = cache_path("", self.place, tuple(stat)).name
+        self.key = digest(self.place, tuple(stat))
         self.fits_cache = False
         """Whether the whole data set does."""
         self._confirmed = 0.0
@@ -157,11 +159,18 @@ class RemoteFile(RandomFile):
         self.fits_cache = True
         for number, start, stop in _parts(0, self.size):
             key = self.chunk(number).key
-            if not (disk.has(key) or disk.write(key, memoryview(data)[start:stop])):
+            if not (paged.has(key) or paged.write(key, memoryview(data)[start:stop])):
                 raise OSError(
                     f"the server of {self.name} does not send parts of files, and the cache has no room for "
-                    f"all of it: download the file, or raise {disk.LIMIT_VARIABLE}"
+                    f"all of it: download the file, or raise {cache.LIMIT_VARIABLE}"
                 )
+
+
+def _read_at(file: io.RawIOBase, buffer: memoryview, start: int) -> int | None:
+    if hasattr(os, "preadv"):  # One call in place of two, and so one wait for the GIL.
+        return os.preadv(file.fileno(), [buffer], start)
+    file.seek(start)
+    return file.readinto(buffer)
 
 
 def _parts(start: int, stop: int) -> Iterator[tuple[int, int, int]]:

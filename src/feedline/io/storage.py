@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,15 +18,29 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FEEDLINE_CACHE") or platformdirs.user_cache_dir("feedline"))
 
 
+def digest(*identity: object) -> str:
+    """A file name for anything whose `repr` is the same in every process."""
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+
+
 def cache_path(kind: str, *identity: object) -> Path:
-    """A place in the cache for something of `kind`, named by a digest of the `repr` of `identity`."""
-    return cache_folder() / kind / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    """A place in the cache folder for something of `kind`."""
+    return cache_folder() / kind / digest(*identity)
 
 
 def file_identity(path: PathLike) -> tuple[str, int, int, int]:
     """What changes when the file is edited or replaced: for keying caches."""
     status = Path(path).stat()
     return str(Path(path).resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def bytes_in(path: Path) -> int:
+    """The size of a file, or of all in a folder. Links are not followed, and what has gone counts as nothing."""
+    try:
+        status = path.lstat()
+        return sum(map(bytes_in, path.iterdir())) if stat.S_ISDIR(status.st_mode) else status.st_size
+    except OSError:
+        return 0
 
 
 @contextlib.contextmanager
