@@ -20,7 +20,7 @@ IMAGE = picture(120, 150)
 
 
 def read(file, **options):
-    return EncodedImages(InMemory([file]), **options).item(0)
+    return EncodedImages(InMemory([file]), mode="rgb", **options).item(0)
 
 
 def over_white(image):
@@ -111,7 +111,7 @@ def test_deep_grey_scales_rather_than_clips():
         assert read(encoded(deep, form))[0, :, 2].tolist() == [0, 1, 100, 255]
     assert read(encoded(deep, "PNG", transparency=257))[0, :, 0].tolist() == [0, 255, 100, 255]
     assert read(encoded(np.array([[0, 0.2, 1]], np.float32), "TIFF"))[0, :, 0].tolist() == [0, 51, 255]
-    with pytest.raises(DataError, match="from_arrays"):
+    with pytest.raises(DataError, match="mode='stored'"):
         read(encoded(np.array([[-3, 900]], np.float32), "TIFF"))
 
 

@@ -2,23 +2,24 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.codecs import geometry, pillow
 from feedline.codecs import jpeg_header as jpeg
+from feedline.codecs.formats import ImageFile, PillowFile, open_file
 from feedline.codecs.jpeg_scan import BUILT, new_records, record_sizes
 from feedline.codecs.jpeg_splice import regions, splice
 from feedline.codecs.libjpeg import decode_in_turn
-from feedline.codecs.pixels import ADDRESS, COLUMN_STRIDE, Pixels
+from feedline.codecs.modes import UINT8, Decoding
+from feedline.codecs.pixels import ADDRESS, COLUMN_STRIDE, FIELDS, Pixels
+from feedline.codecs.png import Pngs
 from feedline.codecs.seek_index import SeekIndex
 from feedline.errors import DataError
 from feedline.io.packed import Packed
 from feedline.native.scratch import scratch
 
-UINT8 = np.dtype(np.uint8)
 _CHUNK_BYTES = 12 << 20  # Each chunk costs its caller some Python, yet should stay in the last-level cache.
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
 # Of a file's area: above it, decoding everything is as quick as splicing.
@@ -28,20 +29,31 @@ _LARGEST_SHARE_AT_FIRST = 0.72
 
 
 class Decoder:
-    """For one thread. What goes wrong with a file goes into `errors`, under its place."""
+    """For one thread. What goes wrong with a file goes into `errors`, under its place.
+
+    The fast decoders of JPEG and PNG each take their files of a chunk at once. The rest, and whatever they
+    refuse, is decoded file by file.
+    """
 
     def __init__(
-        self, files: Packed, describe: Callable[[int], str], truncated: bool, as_stored: bool
+        self, files: Packed, describe: Callable[[int], str], decoding: Decoding, as_pillow: bool = False
     ) -> None:
+        decoding = Decoding("pillow") if as_pillow else decoding
         self.files, self.errors = files, dict(files.errors)
-        self._describe, self._truncated, self._as_stored = describe, truncated, as_stored
+        self._describe, self.decoding = describe, decoding
         self.headers = headers = jpeg.read_headers(files)
         self._stored = headers[:, jpeg.HEIGHT : jpeg.WIDTH + 1]
-        self._opened: dict[int, Any] = {}
-        if as_stored:
+        self._opened: dict[int, ImageFile] = {}
+        if not decoding.is_rgb:
+            headers[:, jpeg.KIND] = jpeg.OTHER
+        self._pngs = pngs = Pngs(files, decoding)
+        self._stored[pngs.taken] = pngs.sizes[pngs.taken]
+        headers[pngs.taken, jpeg.ORIENTATION] = np.where(pngs.may_be_turned[pngs.taken], jpeg.ASK_PILLOW, 1)
+        if not decoding.turns:
             headers[:, jpeg.ORIENTATION] = 1
-        unusual = (headers[:, jpeg.KIND] == jpeg.OTHER) | (headers[:, jpeg.ORIENTATION] == jpeg.ASK_PILLOW)
-        for place in np.flatnonzero(unusual | (self._stored.prod(axis=1) > pillow.MOST_PIXELS)).tolist():
+        unusual = (headers[:, jpeg.KIND] == jpeg.OTHER) & ~pngs.taken
+        unusual |= headers[:, jpeg.ORIENTATION] == jpeg.ASK_PILLOW
+        for place in np.flatnonzero(unusual | (self._stored.prod(axis=1) > decoding.most_pixels)).tolist():
             self._probe(place)
         self.orientations = headers[:, jpeg.ORIENTATION]
         self._turned = bool((self.orientations > 1).any())
@@ -69,7 +81,8 @@ class Decoder:
         offsets = np.append(0, (areas * depths).cumsum())
         table = np.column_stack([offsets[:-1], parts[:, 3] * depths, depths, depths > 1, parts])
         shapes = list(zip(parts[:, 2].tolist(), parts[:, 3].tolist(), depths.tolist(), strict=True))
-        breaks = np.flatnonzero(np.diff(3 * areas.cumsum() // _CHUNK_BYTES)) + 1
+        dtype, channels = self.decoding.dtype, self.decoding.channels
+        breaks = np.flatnonzero(np.diff(channels * dtype.itemsize * areas.cumsum() // _CHUNK_BYTES)) + 1
         for start, stop in itertools.pairwise([0, *breaks.tolist(), len(parts)]):
             chunk, size = slice(start, stop), int(offsets[stop] - offsets[start])
             upright = not self._turned or (self.orientations[chunk] == 1).all()
@@ -77,12 +90,14 @@ class Decoder:
             memory = scratch("decoded", size + _OVERREAD) if kept is None else kept
             refused = decode_in_turn(files[chunk], shapes[chunk], memory)
             table[chunk, ADDRESS] += memory.ctypes.data - offsets[start]
-            shown, others = table[chunk], [self._decode_with_pillow(start + place) for place in refused]
+            shown, others = table[chunk], None
             if refused:
-                shown[refused] = _rows_of(others, shown[refused], kept)
+                places = start + np.array(refused)
+                others = self._decode_others(places, windows[places])
+                shown[refused] = _moved_to(kept, others, shown[refused])
             if self._turned:
                 shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
-            yield Pixels(shown, UINT8, 3, (memory, others))
+            yield Pixels(shown, dtype, channels, (memory, others))
 
     def new_records(self, index: SeekIndex, keys: Array) -> dict[int, bytes]:
         """The seek records that `index` lacks, or has wrong."""
@@ -95,16 +110,17 @@ class Decoder:
         return new_records(keys[places], records, found)
 
     def shrunk(self, place: int, height: int, width: int) -> Array | None:
-        """One image at a smaller size, as shown. JPEGs are decoded at a half, a quarter or an eighth."""
+        """One RGB image at a smaller size, as shown. JPEGs are decoded at a half, a quarter or an eighth."""
         if place in self.errors:
             return None
         chosen = slice(place, place + 1)
         size = geometry.shown_sizes(np.array([(height, width)]), self.orientations[chosen])
         height, width = size[0].tolist()
         try:
-            image = self._opened.pop(place, None) or pillow.open_image(self.files[place])
-            _, box = image.draft(None, (width, height)) or (None, None)
-            small = pillow.resize(pillow.decode(image, self._truncated, self._as_stored), height, width, box)
+            file, box = self._take_file(place), None
+            if isinstance(file, PillowFile):
+                box = file.draft(height, width)
+            small = pillow.resize(file.decode(self.decoding), height, width, box)
         except Exception as error:
             self._fail(place, error)
             return None
@@ -118,17 +134,21 @@ class Decoder:
         if place not in self.errors:
             try:
                 if header[jpeg.KIND] == jpeg.OTHER:
-                    image = self._opened[place] = pillow.open_image(self.files[place])
-                    self._stored[place] = image.height, image.width
-                pillow.check_size(*self._stored[place].tolist())
-                header[jpeg.ORIENTATION] = 1 if self._as_stored else self._ask_orientation(place)
+                    self._opened[place] = file = self._take_file(place)
+                    self._stored[place] = file.size
+                self.decoding.check_size(*self._stored[place].tolist())
+                header[jpeg.ORIENTATION] = self._ask_orientation(place) if self.decoding.turns else 1
                 return
             except Exception as error:
                 self._fail(place, error)
         header[jpeg.KIND], self._stored[place], header[jpeg.ORIENTATION] = jpeg.OTHER, 1, 1
+        self._pngs.taken[place] = False
 
     def _ask_orientation(self, place: int) -> int:
-        return pillow.orientation_of(self._opened.get(place) or pillow.open_image(self.files[place]))
+        return (self._opened.get(place) or open_file(self.files[place], self.decoding)).orientation()
+
+    def _take_file(self, place: int) -> ImageFile:
+        return self._opened.pop(place, None) or open_file(self.files[place], self.decoding)
 
     def _cut(self, windows: Array, index: SeekIndex, keys: Array) -> tuple[list[memoryview], Array]:
         """What to decode of each file, a spliced part where that pays; and the windows that those show."""
@@ -154,13 +174,25 @@ class Decoder:
             files[place] = cut or files[place]
         return files, parts
 
-    def _decode_with_pillow(self, place: int) -> Array | None:
+    def _decode_others(self, places: Array, windows: Array) -> Pixels:
+        """At least these windows, as stored, of files that the JPEG decoder has left."""
+        dtype, channels = self.decoding.dtype, self.decoding.channels
+        table, is_png, pngs = np.zeros((len(places), FIELDS), np.int64), self._pngs.taken[places], None
+        if is_png.any():
+            pngs = self._pngs.decode(places[is_png], windows[is_png])
+            table[is_png] = pngs.table
+        left = table[:, ADDRESS] == 0
+        rest = Pixels.of_images(
+            [self._decode_whole(place) for place in places[left].tolist()], dtype, channels
+        )
+        table[left] = rest.table
+        return Pixels(table, dtype, channels, (pngs, rest))
+
+    def _decode_whole(self, place: int) -> Array | None:
         if place in self.errors:
             return None
         try:
-            image = self._opened.pop(place, None) or pillow.open_image(self.files[place])
-            pillow.check_size(image.height, image.width)
-            pixels = pillow.decode(image, self._truncated, self._as_stored)
+            pixels = self._take_file(place).decode(self.decoding)
             if list(pixels.shape[:2]) != self._stored[place].tolist():
                 raise ValueError("its pixels do not have the size that its header states")
         except Exception as error:  # Pillow's decoders raise many kinds.
@@ -173,12 +205,13 @@ class Decoder:
         self.errors[place] = DataError(f"{self._describe(place)} cannot be decoded: {reason}")
 
 
-def _rows_of(images: list[Array | None], planned: Array, kept: Array | None) -> Array:
-    """Table rows for whole images from Pillow. A JPEG moves to its place in `kept`, which is paid for."""
-    rows = Pixels.of_images(images, UINT8, 3).table
-    for place in np.flatnonzero(planned[:, COLUMN_STRIDE]).tolist():
-        image = images[place]
-        if kept is not None and image is not None and image.shape[2] == planned[place, COLUMN_STRIDE]:
+def _moved_to(kept: Array | None, others: Pixels, planned: Array) -> Array:
+    """The table of `others`. A JPEG among them moves to its planned place in `kept`, which is paid for."""
+    rows = others.table.copy()
+    for place in np.flatnonzero(planned[:, COLUMN_STRIDE] * rows[:, ADDRESS]).tolist():
+        depth = planned[place, COLUMN_STRIDE]
+        if kept is not None and rows[place, COLUMN_STRIDE] == depth:
+            image = geometry.view_of(others, place)[..., :depth]
             kept[planned[place, ADDRESS] - kept.ctypes.data :][: image.size] = image.reshape(-1)
             rows[place] = planned[place]
     return rows

@@ -1,4 +1,4 @@
-"""Any image that Pillow reads, decoded whole and as a viewer shows it. Failures are ValueErrors."""
+"""Any image that Pillow reads, decoded whole: as a viewer shows it, or as stored. Failures are ValueErrors."""
 
 import io
 import struct
@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.codecs.modes import Decoding
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MOST_PIXELS = 2**28
-"""Above the 200 megapixels of the largest camera sensors. A larger header is refused before decoding."""
-
-_ORIENTATION_TAG, _BITS_TAG = 0x112, 0x102
+_ORIENTATION_TAG, _BITS_TAG, _DESCRIPTION_TAG, _SAMPLES_TAG, _FORMAT_TAG = 0x112, 0x102, 0x10E, 0x115, 0x153
+_PACKED_GREY = {"L;2": 85, "L;4": 17}  # By how much Pillow stretches these to fill 0..255.
+_FEWEST_LEVELS = 16
 # Pillow would hand PostScript, which is a program, to Ghostscript.
 _NEVER = ("EPS", "WMF")
 
@@ -44,8 +44,27 @@ def open_image(file: Array) -> "Image":
 
 
 def check_size(height: int, width: int) -> None:
-    if not 0 < height * width <= MOST_PIXELS:
-        raise ValueError(f"its header claims {width:,} x {height:,} pixels, and the limit is {MOST_PIXELS:,}")
+    Decoding().check_size(height, width)
+
+
+def bands_and_dtype(image: "Image") -> tuple[int, np.dtype[Any]]:
+    """Of the values that `samples` gives, unless it is asked for indices."""
+    from PIL import ImageMode
+
+    if image.mode == "I" and getattr(image, "tag_v2", {}).get(_BITS_TAG) == (16,):
+        return 1, np.dtype(np.int16)
+    mode = ImageMode.getmode(_plain_mode(image))
+    return len(mode.bands), np.dtype(mode.typestr).newbyteorder("=")
+
+
+def misreads_tiff(image: Any) -> bool:
+    """Whether Pillow would drop bands or bits of this TIFF, or take its numbers for another kind."""
+    tags = image.tag_v2
+    bands, bits = tags.get(_SAMPLES_TAG, 1), tags.get(_BITS_TAG, (1,))[0]
+    is_stack = str(tags.get(_DESCRIPTION_TAG)).startswith(('{"shape"', "ImageJ=")) and image.is_animated
+    is_signed = tags.get(_FORMAT_TAG, (1,))[0] == 2
+    wrong_sign = (bits == 8 and is_signed) or (bits == 32 and image.mode == "I" and not is_signed)
+    return bool(is_stack or wrong_sign or bands > len(image.getbands()) or (bits > 8 and bands > 1))
 
 
 def orientation_of(image: "Image") -> int:
@@ -62,30 +81,50 @@ def orientation_of(image: "Image") -> int:
         return 1
 
 
-def decode(image: "Image", truncated: bool, as_stored: bool) -> Array:
+def as_shown(image: "Image", truncated: bool, over_white: bool) -> Array:
     """(H, W, 3) or, for grey, (H, W, 1) uint8, in the stored orientation."""
     from PIL import Image
 
     _load(image, truncated)
     if image.mode.startswith(("I", "F")):
         image = _eight_bit(image)
-    if image.has_transparency_data and not as_stored:
+    if image.has_transparency_data and over_white:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image.info.pop("transparency", None)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
-def resize(image: Array, height: int, width: int, box: Any = None) -> Array:
-    """An (H, W, C) uint8 or float32 image, or a box of it, shrunk by Pillow's antialiased bicubic filter."""
+def samples(image: Any, truncated: bool, indices: bool) -> Array:
+    """(H, W, C) values as stored. With `indices`, a palette is ignored and 1 to 4 bits are not stretched."""
+    packing = image.tile[0][3] if indices and getattr(image, "tile", None) else ""
+    packing = packing[0] if isinstance(packing, tuple) and packing else packing
+    _load(image, truncated)
+    if not indices and image.mode != _plain_mode(image):
+        image = image.convert(_plain_mode(image))
+    values = np.atleast_3d(np.asarray(image))
+    if image.mode == "1":
+        return np.minimum(values.view(np.uint8), 1)
+    if stretch := _PACKED_GREY.get(str(packing)[:3]):
+        return values // np.uint8(stretch)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def resize(image: Array, height: int, width: int, box: Any = None, nearest: bool = False) -> Array:
+    """An (H, W, C) uint8 or float32 image, or a box of it, shrunk by Pillow's bicubic or nearest filter."""
     from PIL import Image
 
     # Pillow has no float colour, and would take a fourth channel for alpha.
     planes = [image] if image.dtype == np.uint8 and image.shape[2] == 3 else np.moveaxis(image, 2, 0)
-    bicubic = Image.Resampling.BICUBIC
+    method = Image.Resampling.NEAREST if nearest else Image.Resampling.BICUBIC
     return np.dstack(
-        [np.asarray(Image.fromarray(plane).resize((width, height), bicubic, box)) for plane in planes]
+        [np.asarray(Image.fromarray(plane).resize((width, height), method, box)) for plane in planes]
     )
+
+
+def _plain_mode(image: "Image") -> str:
+    """The mode in which each pixel holds its own levels."""
+    return {"1": "L", "P": "RGB", "PA": "RGBA"}.get(image.mode, image.mode)
 
 
 class _Source(io.BytesIO):
@@ -103,6 +142,8 @@ def _load(image: Any, truncated: bool) -> None:
     """Pillow's switch for truncated files is global, so it is neither set here nor obeyed."""
     from PIL import ImageFile
 
+    if not isinstance(image, ImageFile.ImageFile):
+        return
     source, canvases, prepare = image.fp, [], image.load_prepare
     if isinstance(source, _Source):
         source.starved = False
@@ -133,18 +174,20 @@ def _load(image: Any, truncated: bool) -> None:
 
 
 def _eight_bit(image: Any) -> "Image":
-    """Deep grey, which Pillow's own conversion would clip. It gives deep colour as high bytes too."""
+    """Deep grey among 8-bit pictures, which Pillow's conversion would clip. Deep colour it gives as high bytes."""
     from PIL import Image
 
     values = np.asarray(image)
     bits = 12 if getattr(image, "tag_v2", {}).get(_BITS_TAG) == (12,) else 16
     white = 1 if image.mode == "F" else 2**bits - 1
+    advice = "read deep files apart from 8-bit ones, with fl.Images(..., mode='stored')"
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(
-            f"its values run from {values.min()} to {values.max()}, where a picture's lie in 0..{white}: "
-            "read it yourself and use from_arrays"
+            f"its values run from {values.min()} to {values.max()}, where a picture's lie in 0..{white}: {advice}"
         )
     grey = (np.rint(values * 255) if image.mode == "F" else values >> (bits - 8)).astype(np.uint8)
+    if grey.max() < _FEWEST_LEVELS and len(np.unique(values)) > len(np.unique(grey)):
+        raise ValueError(f"its values reach only {values.max()} of {white}, so it would be black: {advice}")
     if "transparency" not in image.info:
         return Image.fromarray(grey)
     alpha = np.where(values == image.info["transparency"], 0, 255).astype(np.uint8)

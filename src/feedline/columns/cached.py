@@ -25,6 +25,7 @@ class CachedImages(ColumnOver):
         self.store = PixelStore(len(column), dtype, (*column.shape, 1)[2], budget)
         self.tried = np.zeros(len(column), bool)
         """Rows that have had memory set aside for decoding. One that fails gets it only once."""
+        self._orientations = np.zeros(len(column), np.uint8)  # 0 for the rows that were never turned.
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return CachedImages, (self.column, self.store.budget.total)
@@ -40,15 +41,28 @@ class CachedImages(ColumnOver):
     def take(self, rows: Array) -> Array:
         return self.column.take(rows)
 
+    def as_masks(self) -> Column:
+        return self if self.kind == "mask" else CachedImages(self.column.as_masks(), self.store.budget)
+
     def prefetch(self, rows: Array) -> None:
         self.column.prefetch(rows[~self.store.holds(rows)])
 
     def open_images(self, rows: Array) -> OpenImages:
+        opened = self._open(rows)
+        orientations = self._orientations[rows]
+        if orientations.any():
+            opened.orientations = np.maximum(orientations, 1).astype(np.int64)
+        return opened
+
+    def _open(self, rows: Array) -> OpenImages:
         held = self.store.get(rows)
         missing = np.flatnonzero(held.table[:, ADDRESS] == 0)
         if not len(missing):
             return DecodedImages.of(held)
         rest = self.column.open_images(rows[missing])
+        if rest.orientations is not None:
+            turned = rest.orientations > 1
+            self._orientations[rows[missing[turned]]] = rest.orientations[turned]
         sizes = held.table[:, HEIGHT:].copy()
         sizes[missing] = rest.sizes
         opened = _PartlyHeld(sizes, held.dtype, held.channels, self, rows, held.table, missing, rest)

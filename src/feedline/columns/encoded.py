@@ -1,24 +1,30 @@
 """A column of images that stay encoded until they are asked for."""
 
+import collections
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from feedline.aliases import Array
-from feedline.codecs.decoding import UINT8, Decoder
+from feedline.codecs.decoding import Decoder
+from feedline.codecs.formats import ImageFile, open_file
 from feedline.codecs.geometry import view_of, whole_windows
+from feedline.codecs.ids import id_dtype
+from feedline.codecs.modes import FLOAT32, UINT8, Colors, Decoding, Mode
 from feedline.codecs.pixels import Pixels
 from feedline.codecs.seek_index import SeekIndex, index_of
 from feedline.columns.column import Column, OpenImages
 from feedline.errors import DataError
 from feedline.io.blobs import Blobs
 
-_ROWS_TRIED_FOR_SHAPE = 16
+_ROWS_SAMPLED = 16
+_JPEG_MAGIC = b"\xff\xd8"
 
 
 class DecodingColumn(Column):
@@ -29,7 +35,7 @@ class DecodingColumn(Column):
     def take(self, rows: Array) -> Array:
         if not len(rows):
             return np.empty((0, *self.shape), self.dtype)
-        opened = self.open_images(rows)
+        opened = self._open_values(rows)
         _raise_first(opened)
         if (opened.sizes != opened.sizes[0]).any():
             raise DataError(
@@ -41,19 +47,37 @@ class DecodingColumn(Column):
             _raise_first(opened)
             for place in range(len(pixels)):
                 next(slots)[...] = view_of(pixels, place)
-        return stack
+        stack = stack.astype(self.dtype, copy=False)
+        return stack[..., 0] if self.kind == "mask" and opened.channels == 1 else stack
+
+    def _open_values(self, rows: Array) -> OpenImages:
+        """The images that `take` gives, which need not have a dtype that renderers take."""
+        return self.open_images(rows)
 
 
 class EncodedImages(DecodingColumn):
-    """Images of any format and size, decoded by content to 8-bit RGB.
+    """Images or masks of any format and size, decoded by content.
 
-    `truncated` accepts files that end early. `as_stored` ignores EXIF orientation and drops alpha.
+    `Decoding` describes the modes; "auto" is "stored" where most files are deep or have many bands, and
+    otherwise "rgb". `truncated` accepts files that end early. `as_stored` ignores EXIF orientation and drops
+    alpha. Unless `dtype` is given, that of stored levels and ids is the widest among a sample of the files.
     """
 
     kind = "image"
 
-    def __init__(self, blobs: Blobs, truncated: bool = False, as_stored: bool = False) -> None:
+    def __init__(
+        self,
+        blobs: Blobs,
+        truncated: bool = False,
+        as_stored: bool = False,
+        mode: Mode | Literal["auto"] = "auto",
+        colors: Colors | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
         self.blobs, self.truncated, self.as_stored = blobs, truncated, as_stored
+        self.mode, self._colors, self._dtype = mode, colors, None if dtype is None else np.dtype(dtype)
+        if mode == "ids":
+            self.kind = "mask"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "index"}
@@ -62,16 +86,52 @@ class EncodedImages(DecodingColumn):
         return len(self.blobs)
 
     @functools.cached_property
+    def decoding(self) -> Decoding:
+        """What the files are decoded to. Finding that out may read some of them."""
+        plain = Decoding("rgb" if self.mode == "auto" else self.mode, self.truncated, self.as_stored)
+        if self.mode in ("rgb", "pillow") or (self.mode == "auto" and self._starts_with_jpeg()):
+            return plain
+        if self._colors is not None:
+            return replace(plain, dtype=id_dtype(self._colors), channels=1, colors=self._colors)
+        files = self.sample()
+        if self.mode == "auto":
+            deep = [file for file in files if file.is_deep]
+            if 2 * len(deep) <= len(files):
+                return plain
+            plain, files = replace(plain, mode="stored"), deep
+        dtype = self._dtype or np.result_type(*[file.dtype for file in files] or [UINT8])
+        bands = collections.Counter([file.bands for file in files] or [3]).most_common(1)[0][0]
+        return replace(plain, dtype=dtype, channels=1 if self.mode == "ids" else bands)
+
+    def sample(self) -> list[ImageFile]:
+        """The headers of a few files, without those that cannot be read."""
+        count = min(len(self), _ROWS_SAMPLED)
+        # Rows that are stored together are far cheaper to read together.
+        last = len(self) - 1 if self.blocks is None else count - 1
+        files, opened = self.blobs.read(np.linspace(0, last, count).astype(np.int64)), []
+        for place in range(count):
+            with contextlib.suppress(Exception):  # The row reports it when it is read.
+                opened.append(open_file(files[place], Decoding("stored")))
+        return opened
+
+    def _starts_with_jpeg(self) -> bool:
+        return not len(self) or self.blobs.read(np.zeros(1, np.int64))[0][:2].tobytes() == _JPEG_MAGIC
+
+    @functools.cached_property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        for row in range(min(len(self), _ROWS_TRIED_FOR_SHAPE)):
+        channels = () if self.mode == "ids" else (self.decoding.channels,)
+        for row in range(min(len(self), _ROWS_SAMPLED)):
             decoder = self.decoder(np.array([row]))
             if not decoder.errors:
-                return (*decoder.sizes[0].tolist(), 3)
-        return (256, 256, 3)
+                return (*decoder.sizes[0].tolist(), *channels)
+        return (256, 256, *channels)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return UINT8
+        return self.decoding.dtype
+
+    def as_masks(self) -> Column:
+        return self if self.mode == "ids" else EncodedImages(self.blobs, self.truncated, mode="ids")
 
     @functools.cached_property
     def index(self) -> SeekIndex:
@@ -93,23 +153,27 @@ class EncodedImages(DecodingColumn):
         return self.blobs.describe(row)
 
     def decoder(self, rows: Array) -> Decoder:
-        """Read `rows` and their headers."""
-        return Decoder(
-            self.blobs.read(rows),
-            lambda place: self.describe(int(rows[place])),
-            self.truncated,
-            self.as_stored,
-        )
+        """Read `rows` and their headers, to decode them for a renderer: to bytes or single floats."""
+        decoding = self.decoding
+        return self._decoder(rows, decoding if decoding.dtype == UINT8 else replace(decoding, dtype=FLOAT32))
 
     def open_images(self, rows: Array) -> "OpenFiles":
-        decoder, keys = self.decoder(rows), self.blobs.keys(rows)
+        return self._open(rows, self.decoder(rows))
+
+    def _open_values(self, rows: Array) -> OpenImages:
+        return self._open(rows, self._decoder(rows, self.decoding))
+
+    def _decoder(self, rows: Array, decoding: Decoding) -> Decoder:
+        return Decoder(self.blobs.read(rows), lambda place: self.describe(int(rows[place])), decoding)
+
+    def _open(self, rows: Array, decoder: Decoder) -> "OpenFiles":
         return OpenFiles(
             decoder.sizes,
-            UINT8,
-            3,
+            decoder.decoding.dtype,
+            decoder.decoding.channels,
             decoder,
             self.index,
-            keys,
+            self.blobs.keys(rows),
             errors=decoder.errors,
             orientations=decoder.orientations,
         )

@@ -17,7 +17,7 @@ _CHUNK_BYTES = 4 << 20
 
 
 class ResizedImages(ColumnOver, DecodingColumn):
-    """Images keep their proportions, and those that are small enough keep their pixels."""
+    """Images keep their proportions, and those that are small enough keep their pixels. Masks keep their ids."""
 
     def __init__(self, column: Column, max_side: int) -> None:
         super().__init__(column)
@@ -26,18 +26,32 @@ class ResizedImages(ColumnOver, DecodingColumn):
     @property
     def shape(self) -> tuple[int, ...]:
         shape = (*self.column.shape, 1)
-        return (*self._shrunk(np.array([shape[:2]]))[0].tolist(), shape[2])
+        size = self._shrunk(np.array([shape[:2]]))[0].tolist()
+        return tuple(size) if self.kind == "mask" and shape[2] == 1 else (*size, shape[2])
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.uint8 if self.column.dtype == np.uint8 else np.float32)
+        dtype = self.column.dtype
+        return dtype if self.kind == "mask" or dtype == np.uint8 else np.dtype(np.float32)
+
+    def as_masks(self) -> Column:
+        return self if self.kind == "mask" else ResizedImages(self.column.as_masks(), self.max_side)
 
     def open_images(self, rows: Array) -> OpenImages:
         full = self.column.open_images(rows)
         sizes = self._shrunk(full.sizes)
         if np.array_equal(sizes, full.sizes):
             return full
-        return _Shrinking(sizes, full.dtype, full.channels, full, errors=full.errors)
+        nearest = self.kind == "mask"
+        return _Shrinking(
+            sizes,
+            full.dtype,
+            full.channels,
+            full,
+            nearest,
+            errors=full.errors,
+            orientations=full.orientations,
+        )
 
     def _shrunk(self, sizes: Array) -> Array:
         longest = np.maximum(sizes.max(axis=1, keepdims=True), self.max_side)
@@ -47,6 +61,7 @@ class ResizedImages(ColumnOver, DecodingColumn):
 @dataclass
 class _Shrinking(OpenImages):
     full: OpenImages
+    nearest: bool
 
     def pixels(self, windows: Array) -> Iterator[Pixels]:
         images, size = [], 0
@@ -59,9 +74,10 @@ class _Shrinking(OpenImages):
 
     def _images(self) -> Iterator[Array | None]:
         sizes = iter(self.sizes.tolist())
-        if isinstance(self.full, OpenFiles):
+        if isinstance(self.full, OpenFiles) and self.full.decoder.decoding.is_rgb:
             yield from (self.full.decoder.shrunk(place, *size) for place, size in enumerate(sizes))
             return
         for chunk in self.full.pixels(whole_windows(self.full.sizes)):
             for place, size in zip(range(len(chunk)), sizes, strict=False):
-                yield resize(view_of(chunk, place), *size) if chunk.table[place, ADDRESS] else None
+                readable = chunk.table[place, ADDRESS]
+                yield resize(view_of(chunk, place), *size, nearest=self.nearest) if readable else None

@@ -1,8 +1,10 @@
 """Where encoded images come from: files, tar members, Parquet cells or remote objects."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from feedline.aliases import Array
+from feedline.errors import DataError
 from feedline.io.packed import Packed
 
 
@@ -31,12 +33,12 @@ class Blobs(ABC):
     def describe(self, row: int) -> str:
         """How an error names the row: its file, and its member or cell."""
 
-    @abstractmethod
     def identity(self) -> object:
         """Names the seek index on disk, by a `repr` that is the same in every process: a path or URL, say.
 
         It need not change with the data: each entry is checked against the bytes that `read` returns.
         """
+        return type(self).__name__, len(self)
 
     def keys(self, rows: Array) -> Array:
         """The int64 under which the index files each row. Override it where row numbers may shift."""
@@ -45,3 +47,22 @@ class Blobs(ABC):
     def excerpt(self, rows: Array) -> "Blobs | None":
         """Just `rows`, under the same keys, where that is cheaper to send to a process than the column."""
         return None
+
+
+class InMemory(Blobs):
+    """Files that are already bytes, with None for a missing one. `names` are their paths, where known."""
+
+    def __init__(self, files: Sequence[bytes | None], names: Sequence[str | None] | None = None) -> None:
+        self._files, self._names = files, names
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def read(self, rows: Array) -> Packed:
+        files = [(row, self._files[row]) for row in rows.tolist()]
+        return Packed.of(
+            [DataError(f"{self.describe(row)} has no image") if file is None else file for row, file in files]
+        )
+
+    def describe(self, row: int) -> str:
+        return (self._names and self._names[row]) or f"row {row}"

@@ -1,0 +1,138 @@
+"""Users' segmentation masks as a column, and telling masks from pictures."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from feedline.aliases import Array, PathLike
+from feedline.codecs import geometry, pillow
+from feedline.codecs.ids import class_ids
+from feedline.codecs.modes import Colors, Decoding
+from feedline.codecs.pixels import Pixels
+from feedline.columns.coerce import as_column
+from feedline.columns.column import Column, OpenImages
+from feedline.columns.encoded import EncodedImages
+from feedline.columns.images import gathered
+from feedline.errors import DataError
+from feedline.io.blobs import Blobs
+
+_MOST_GREY_IDS = 64  # In one picture. Photographs have far more levels.
+_GREY_FILES_TRIED = 4
+
+
+def Masks(
+    sources: Iterable[Any] | Blobs,
+    root: PathLike | None = None,
+    *,
+    colors: Mapping[tuple[int, int, int], int] | None = None,
+    dtype: DTypeLike | None = None,
+    truncated: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Column:
+    """Make a column of segmentation masks, which move with their image and whose ids are never blended.
+
+    Parameters
+    ----------
+    sources : iterable or array
+        One mask a row: paths, addresses, encoded bytes, PIL images or arrays. The ids are exactly what is
+        stored: palette indices, grey levels of 1 to 32 bits, or the one level of equal colour channels.
+    root : path or address, optional
+        The folder that relative paths start from. By default, the working folder.
+    colors : dict, optional
+        For colour-coded masks, the class id of each (red, green, blue). Any other colour is an error.
+    dtype : dtype, optional
+        The dtype of the ids in files. By default, the widest among a sample of them.
+    truncated : bool
+        Whether to accept files that end early.
+    storage_options : dict, optional
+        Credentials and other settings of the store behind addresses, as fsspec takes them.
+
+    Returns
+    -------
+    Column
+        Of the kind "mask", with rows of shape (H, W).
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> Image.new("RGB", (3, 1), (128, 0, 0)).save("a.png")
+    >>> masks = fl.Masks(["a.png"], colors={(0, 0, 0): 0, (128, 0, 0): 7})
+    >>> fl.from_arrays(mask=masks)[0].mask
+    array([[7, 7, 7]], dtype=uint8)
+    """
+    colors = None if colors is None else _checked(colors)
+    found = gathered(
+        "Masks", sources, root, storage_options, lambda image: pillow.samples(image, truncated, not colors)
+    )
+    if isinstance(found, EncodedImages):
+        found = found.blobs
+    if isinstance(found, Blobs):
+        return EncodedImages(found, truncated, mode="ids", colors=colors, dtype=dtype)
+    if isinstance(found, Column):
+        if colors:
+            raise TypeError("colors= takes files or arrays, not a column that was made from them")
+        return found.as_masks()
+    if colors or (len(found) and any(np.ndim(mask) == 3 for mask in _rows_to_check(found))):
+        found = [_ids_of(row, np.asarray(mask), colors) for row, mask in enumerate(found)]
+    column = as_column("image", found)
+    column.kind = "mask"
+    return column
+
+
+def holds_ids(column: EncodedImages) -> bool:
+    """Whether a sample of the files are masks: palette or 1-bit pictures, deep grey, or grey of few levels."""
+    files = column.sample()
+    grey = [file for file in files if not file.has_palette]
+    if not files or any(file.bands != 1 or file.dtype.kind == "f" for file in grey):
+        return False
+    for file in [file for file in grey if not file.is_deep][:_GREY_FILES_TRIED]:
+        with contextlib.suppress(Exception):  # The row reports it when it is read.
+            if len(np.unique(file.decode(Decoding("ids", channels=1)))) > _MOST_GREY_IDS:
+                return False
+    return True
+
+
+def turned(masks: OpenImages, orientations: Array | None) -> OpenImages:
+    """`masks` turned by EXIF orientations, which are their images'. No pixel is copied."""
+    if orientations is None or (orientations == 1).all():
+        return masks
+    sizes = geometry.shown_sizes(masks.sizes, orientations)
+    return _Turned(sizes, masks.dtype, masks.channels, masks, errors=masks.errors, orientations=orientations)
+
+
+@dataclass
+class _Turned(OpenImages):
+    stored: OpenImages
+
+    def pixels(self, windows: Array) -> Iterator[Pixels]:
+        orientations, sizes, start = np.asarray(self.orientations), self.stored.sizes, 0
+        for chunk in self.stored.pixels(geometry.stored_windows(windows, sizes, orientations)):
+            part = slice(start, start := start + len(chunk))
+            table = geometry.shown_table(chunk.table, sizes[part], orientations[part])
+            yield Pixels(table, chunk.dtype, chunk.channels, chunk)
+
+
+def _checked(colors: Colors) -> Colors:
+    for colour, number in dict(colors).items():
+        is_colour = np.shape(colour) == (3,) and np.asarray(colour).dtype.kind in "iu"
+        if not is_colour or not isinstance(number, int | np.integer):
+            raise TypeError(f"colors maps (red, green, blue) to a class id, not {colour!r} to {number!r}")
+    if not colors:
+        raise ValueError("colors is empty: give the class id of each (red, green, blue)")
+    return dict(colors)
+
+
+def _rows_to_check(masks: Any) -> Iterable[Any]:
+    """The rows of an array all have the first one's shape."""
+    return masks if isinstance(masks, list) else [masks[0]]
+
+
+def _ids_of(row: int, samples: Array, colors: Colors | None) -> Array:
+    try:
+        return class_ids(np.atleast_3d(samples), colors)[..., 0]
+    except ValueError as error:
+        raise DataError(f"row {row} is no mask of class ids: {error}") from None
