@@ -5,6 +5,12 @@ from feedline.transforms.choice import RandomApply, RandomChoice
 from feedline.transforms.colour import ColorJitter, Grayscale, Normalize, ToTensor
 from feedline.transforms.compose import Compose, Lambda, Views
 from feedline.transforms.degrading import Cutout, GaussianBlur, GaussianNoise, RandomErasing
+from feedline.transforms.detection import (
+    RandomIoUCrop,
+    RandomPhotometricDistort,
+    RandomZoomOut,
+    SanitizeBoundingBoxes,
+)
 from feedline.transforms.geometry import (
     CenterCrop,
     Pad,
@@ -17,6 +23,7 @@ from feedline.transforms.geometry import (
 )
 from feedline.transforms.mixing import CutMix, MixUp
 from feedline.transforms.policies import AutoAugment, AutoAugmentPolicy, RandAugment, TrivialAugmentWide
+from feedline.transforms.scaling import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
 from feedline.transforms.tokens import MaskTokens
 from feedline.transforms.tone import (
     RandomAdjustSharpness,
@@ -42,6 +49,7 @@ __all__ = [
     "Grayscale",
     "InterpolationMode",
     "Lambda",
+    "Letterbox",
     "MaskTokens",
     "MixUp",
     "Normalize",
@@ -58,14 +66,21 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomPerspective",
+    "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRot90",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "ScaleJitter",
     "ToTensor",
     "TrivialAugmentWide",
     "Views",

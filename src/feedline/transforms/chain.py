@@ -5,11 +5,12 @@ from typing import Any
 
 from feedline.transforms.base import BatchTransform, Transform
 from feedline.transforms.compose import Lambda, Views, flattened
+from feedline.transforms.translation import translated
 
 
 class Chain:
     def __init__(self, transform: Any) -> None:
-        items = list(flattened(transform))
+        items = translated(flattened(transform))
         self.per_image = tuple(item for item in items if isinstance(item, Transform))
         self.per_batch = tuple(item for item in items if isinstance(item, BatchTransform))
         if items != [*self.per_image, *self.per_batch]:

@@ -1,6 +1,7 @@
 """Applying transforms by chance: for each image, or, where they are batch transforms, for each batch."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,23 @@ _CHOOSING = streams.stream("batch choice")
 
 @dataclass(frozen=True)
 class RandomApply(Transform):
-    """Apply all of `transforms` with probability `p`, and otherwise none."""
+    """Apply all of some transforms by chance, and otherwise none.
 
-    transforms: Any
+    Parameters
+    ----------
+    transforms : sequence of transforms
+        Chance is drawn for each image; or, if they are batch transforms such as MixUp, for each batch.
+    p : float
+        The probability of doing so.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomApply([T.CenterCrop(8)], 1)))).image.shape
+    (1, 3, 8, 8)
+    """
+
+    transforms: Sequence[Any]
     p: float = 0.5
     random = True
 
@@ -37,15 +52,29 @@ class RandomApply(Transform):
             planner.apply(self.transforms)
 
     def parts(self) -> tuple[Transform, ...]:
-        return self.transforms
+        return tuple(self.transforms)
 
 
 @dataclass(frozen=True)
 class RandomChoice(Transform):
-    """Apply one of `transforms`, each of which may be a list. `p` weighs them; by default they are as likely."""
+    """Apply one of some transforms, drawn for each image or, for batch transforms, for each batch.
 
-    transforms: Any
-    p: Any = None
+    Parameters
+    ----------
+    transforms : sequence of transforms
+        The options, each of which may be a list.
+    p : sequence of float, optional
+        Their weights. By default each is as likely.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomChoice([T.CenterCrop(8), T.Resize((8, 8))])))).image.shape
+    (1, 3, 8, 8)
+    """
+
+    transforms: Sequence[Any]
+    p: Sequence[float] | None = None
     random = True
 
     def __new__(cls, transforms: Any = None, p: Any = None) -> Any:
@@ -60,13 +89,13 @@ class RandomChoice(Transform):
         self._settle(p=_shares(self.p, len(chains)))
 
     def plan(self, planner: Planner) -> None:
-        chosen = _picks(self.p, planner.draw(1)[0])
+        chosen = _picks(self.p or (), planner.draw(1)[0])
         for option, transform in enumerate(self.transforms):
             with planner.only(chosen == option):
                 planner.apply([transform])
 
     def parts(self) -> tuple[Transform, ...]:
-        return self.transforms
+        return tuple(self.transforms)
 
 
 @dataclass(frozen=True)
@@ -101,7 +130,9 @@ class BatchChoice(BatchTransform):
 
 def _batch_chain(owner: str, transforms: Any) -> tuple[BatchTransform, ...]:
     """Empty unless they are batch transforms."""
-    items = list(flattened(transforms))
+    items = flattened(transforms)
+    if not all(isinstance(item, Transform | BatchTransform) for item in items):
+        return ()  # They are looked at again once they have been translated.
     chain = tuple(item for item in items if isinstance(item, BatchTransform))
     if 0 < len(chain) < len(items):
         raise TypeError(
@@ -124,6 +155,6 @@ def _shares(p: Any, count: int) -> tuple[float, ...]:
     return tuple(weight / sum(weights) for weight in weights)
 
 
-def _picks(shares: tuple[float, ...], draws: Array) -> Array:
+def _picks(shares: Sequence[float], draws: Array) -> Array:
     ends = np.cumsum(shares)
     return (ends / ends[-1]).searchsorted(draws, side="right")

@@ -1,18 +1,39 @@
 """Transforms that hold other transforms, or users' own code."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from feedline.aliases import Array
 from feedline.transforms.base import BatchTransform, Transform
 from feedline.transforms.planner import Planner
+
+Steps: TypeAlias = Transform | BatchTransform | Callable[..., Any] | Sequence["Steps"] | None
+"""A transform of ours, torchvision's or MindSpore's, or lists of them."""
+
+WRAP_IT = "Wrap your own function as T.Lambda(lambda image, rng: ...)"
+_LIBRARIES = ("torchvision.", "torch.nn.", "mindspore.")
 
 
 @dataclass(frozen=True)
 class Compose(Transform):
-    """One transform after another. A plain list does the same."""
+    """One transform after another. A plain list does the same.
 
-    transforms: Any
+    Parameters
+    ----------
+    transforms : sequence of transforms
+        Ours, torchvision's or MindSpore's.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.Compose([T.Resize(10), T.CenterCrop(8)])))).image.shape
+    (1, 3, 8, 8)
+    """
+
+    transforms: Sequence[Any]
 
     def __post_init__(self) -> None:
         self._settle(transforms=tuple(flattened(self.transforms)))
@@ -21,18 +42,34 @@ class Compose(Transform):
         planner.apply(self.transforms)
 
     def parts(self) -> tuple[Transform, ...]:
-        return self.transforms
+        return tuple(self.transforms)
 
 
 @dataclass(frozen=True)
 class Lambda(Transform):
-    """Call `function(image, rng)` on each (H, W, C) array, and go on with the array that it returns.
+    """Call your own function on each image, and go on with the array that it returns.
 
-    The image is the function's own to change. It has the source's dtype, or float32 after Normalize. `rng`
-    is a NumPy Generator seeded for this sample. Calls come from several threads, ahead of the loop.
+    Masks, boxes and keypoints cannot follow what it does, so where there are any, a function that moves or resizes
+    the image is refused. To tell, it may also be called on a test pattern.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(image, rng)`` gets an (H, W, C) array that is its own to change: of the source's
+        dtype, or float32 after Normalize. `rng` is a NumPy Generator seeded for this sample. Calls come
+        from several threads, ahead of the loop.
+    aligned : bool
+        Your word that each result shows the same scene as its image, edge to edge. Nothing is checked
+        then, and targets are resized along with it.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.Lambda(lambda image, rng: image[..., :1])))).image.shape
+    (1, 1, 20, 30)
     """
 
-    function: Callable[..., Any]
+    function: Callable[[Array, np.random.Generator], Array]
     aligned: bool = False
     random = True
 
@@ -49,12 +86,24 @@ class Views(Transform):
     """Make `image` a tuple, with one independently augmented view for each chain.
 
     What comes before it in a chain is shared by the views. What comes after is drawn for each.
+
+    Parameters
+    ----------
+    *chains : transform or list of transforms
+        What makes each view.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> batch = next(iter(fl.Loader(data, 1, transform=T.Views(T.RandomCrop(16), T.RandomCrop(8)))))
+    >>> [view.shape for view in batch.image]
+    [(1, 3, 16, 16), (1, 3, 8, 8)]
     """
 
     chains: tuple[tuple[Transform, ...], ...]
     random = True
 
-    def __init__(self, *chains: Any) -> None:
+    def __init__(self, *chains: Steps) -> None:
         if not chains:
             raise ValueError("Views needs a chain for each view, as in T.Views(augment, augment)")
         self._settle(chains=tuple(per_image("Views", chain) for chain in chains))
@@ -67,24 +116,21 @@ class Views(Transform):
         return tuple(transform for chain in self.chains for transform in chain)
 
 
-def flattened(transform: Any) -> list[Transform | BatchTransform]:
-    """None, one transform, or lists and Composes of them to any depth, as a flat list of our own."""
-    items = list(_unnested(transform))
-    foreign = [item for item in items if not isinstance(item, Transform | BatchTransform)]
-    if not foreign:
-        return items
-    # The translation builds transforms that are themselves made with this function.
-    from feedline.transforms.translation import Translation, is_from_torch
-    from feedline.transforms.translation_rules import Untranslatable
+def flattened(transform: Steps) -> list[Any]:
+    """None, one transform, or lists and Composes of them to any depth, as a flat list.
 
-    advice = "Wrap your own function as T.Lambda(lambda image, rng: ...)"
-    for item in foreign:
-        if not is_from_torch(item):
-            raise TypeError(f"{item!r} is not a Feedline transform, nor one of torchvision's. {advice}")
-    try:
-        return Translation(strict=False).of_all(items)
-    except Untranslatable as error:
-        raise TypeError(f"the torchvision chain cannot be translated exactly: {error}. {advice}") from None
+    Other libraries' transforms stay as they are, until a Chain translates them.
+    """
+    items = list(_unnested(transform))
+    for item in items:
+        modules = [kind.__module__ for kind in type(item).__mro__]
+        if not isinstance(item, Transform | BatchTransform) and not any(
+            m.startswith(_LIBRARIES) for m in modules
+        ):
+            raise TypeError(
+                f"{item!r} is not a Feedline transform, nor one of torchvision's or MindSpore's. {WRAP_IT}"
+            )
+    return items
 
 
 def _unnested(transform: Any) -> Iterator[Any]:

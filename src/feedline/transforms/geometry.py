@@ -1,8 +1,9 @@
 """Crops, pads, resizes, flips and quarter turns, with torchvision's parameters and distributions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from feedline.aliases import Array
 from feedline.errors import one_of, whole_number
 from feedline.transforms import arguments
 from feedline.transforms.base import Transform
+from feedline.transforms.forms import FillLike, Interpolation, PaddingMode, Size
 from feedline.transforms.moves import NO_FILL
 from feedline.transforms.planner import Planner
 from feedline.transforms.plans import CONSTANT, FILTERS, FLIP_COLUMNS, FLIP_ROWS, PADDING_MODES, TRANSPOSE
@@ -20,29 +22,68 @@ _QUARTER_TURNS = np.array([0, FLIP_COLUMNS | TRANSPOSE, FLIP_COLUMNS | FLIP_ROWS
 
 @dataclass(frozen=True)
 class Pad(Transform):
-    """`padding` is one number, (left and right, top and bottom), or (left, top, right, bottom)."""
+    """Add a border to each image.
 
-    padding: Any
-    fill: Any = 0
-    padding_mode: str = "constant"
+    Parameters
+    ----------
+    padding : int or sequence of int
+        One number, (left and right, top and bottom), or (left, top, right, bottom). A negative number
+        crops.
+    fill : number, sequence or dict
+        The colour of constant padding, in levels 0..255 until the chain passes ToTensor. A whole number
+        fills masks too; ``{"image": ..., "mask": ...}`` sets the two apart.
+    padding_mode : {"constant", "edge", "reflect", "symmetric"}
+        What the padding shows, as in `numpy.pad`.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.Pad((1, 2))))).image.shape
+    (1, 3, 24, 32)
+    """
+
+    padding: Size
+    fill: FillLike = 0
+    padding_mode: PaddingMode = "constant"
 
     def __post_init__(self) -> None:
         one_of("padding_mode", self.padding_mode, PADDING_MODES)
         self._settle(padding=arguments.four_sides(self.padding), fill=arguments.fill_of(self.fill))
 
     def plan(self, planner: Planner) -> None:
-        _pad(planner, self.padding, self.padding_mode, self.fill)
+        _pad(planner, _settled(self.padding), self.padding_mode, self.fill)
 
 
 @dataclass(frozen=True)
 class RandomCrop(Transform):
-    """Pad, then crop at an offset drawn uniformly, both ends included."""
+    """Pad, then crop at a place drawn uniformly.
 
-    size: Any
-    padding: Any = None
+    Parameters
+    ----------
+    size : int or (int, int)
+        The height and width of the result.
+    padding : int or sequence of int, optional
+        A border to add first, as for `Pad`.
+    pad_if_needed : bool
+        Whether an image smaller than `size` is padded, rather than refused.
+    fill : number, sequence or dict
+        The colour of constant padding, in levels 0..255 until the chain passes ToTensor. A whole number
+        fills masks too; ``{"image": ..., "mask": ...}`` sets the two apart.
+    padding_mode : {"constant", "edge", "reflect", "symmetric"}
+        What the padding shows, as in `numpy.pad`.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomCrop(16, padding=4)))).image.shape
+    (1, 3, 16, 16)
+    """
+
+    size: Size
+    padding: Size | None = None
     pad_if_needed: bool = False
-    fill: Any = 0
-    padding_mode: str = "constant"
+    fill: FillLike = 0
+    padding_mode: PaddingMode = "constant"
     random = True
 
     def __post_init__(self) -> None:
@@ -52,13 +93,13 @@ class RandomCrop(Transform):
         self._settle(fill=arguments.fill_of(self.fill))
 
     def plan(self, planner: Planner) -> None:
-        height, width = self.size
+        height, width = _settled(self.size)
         if self.padding is not None:
-            _pad(planner, self.padding, self.padding_mode, self.fill)
+            _pad(planner, _settled(self.padding), self.padding_mode, self.fill)
         if self.pad_if_needed:
             down, across = np.maximum(height - planner.heights, 0), np.maximum(width - planner.widths, 0)
             mode = PADDING_MODES.index(self.padding_mode)
-            planner.pad(across, down, across, down, mode, self.fill)
+            planner.pad(across, down, across, down, mode, arguments.fill_of(self.fill))
         heights, widths = planner.heights, planner.widths
         planner.require(
             (heights >= height) & (widths >= width),
@@ -73,15 +114,27 @@ class RandomCrop(Transform):
 
 @dataclass(frozen=True)
 class CenterCrop(Transform):
-    """A smaller image is padded with zeros."""
+    """Keep the middle of each image, after padding a smaller one with zeros.
 
-    size: Any
+    Parameters
+    ----------
+    size : int or (int, int)
+        The height and width of the result.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.CenterCrop(16)))).image.shape
+    (1, 3, 16, 16)
+    """
+
+    size: Size
 
     def __post_init__(self) -> None:
         self._settle(size=arguments.height_and_width("size", self.size))
 
     def plan(self, planner: Planner) -> None:
-        height, width = self.size
+        height, width = _settled(self.size)
         down, across = np.maximum(height - planner.heights, 0), np.maximum(width - planner.widths, 0)
         planner.pad(across // 2, down // 2, (across + 1) // 2, (down + 1) // 2, CONSTANT, NO_FILL)
         planner.crop(
@@ -89,62 +142,101 @@ class CenterCrop(Transform):
         )
 
 
-@dataclass(frozen=True)
-class Resize(Transform):
-    """To (height, width); or, given one number, the shorter side to it and the longer to at most `max_size`."""
+class Resizing(Transform):
+    """A transform that resizes, with a filter of the user's choice."""
 
-    size: Any
-    interpolation: Any = "bilinear"
+    interpolation: Interpolation
+    antialias: bool | None
+
+    def __post_init__(self) -> None:
+        self._settle(interpolation=arguments.filter_name(self.interpolation, self.antialias))
+
+    def _resize(self, planner: Planner, height: Array | int, width: Array | int) -> None:
+        planner.resize(height, width, FILTERS.index(self.interpolation))
+
+
+@dataclass(frozen=True)
+class Resize(Resizing):
+    """Resize each image to a size, or by its shorter side.
+
+    Parameters
+    ----------
+    size : int, (int, int) or None
+        The height and width; or the shorter side, with the proportions kept; or None to go by
+        `max_size` alone.
+    interpolation : str or InterpolationMode
+        The filter, such as "nearest", "bilinear" or "bicubic". Masks always take the nearest pixel.
+    max_size : int, optional
+        The most that the longer side may be.
+    antialias : bool
+        Whether shrinking averages over all the pixels that it covers, as Pillow does.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.Resize(10)))).image.shape
+    (1, 3, 10, 15)
+    """
+
+    size: Size | None
+    interpolation: Interpolation = "bilinear"
     max_size: int | None = None
     antialias: bool | None = True
 
     def __post_init__(self) -> None:
-        self._settle(interpolation=arguments.filter_name(self.interpolation, self.antialias))
+        super().__post_init__()
         if self.size is not None or self.max_size is None:
             size = arguments.height_and_width("size", self.size)
             self._settle(size=size[0] if np.size(self.size) == 1 else size)
         if self.max_size is not None:
-            if isinstance(self.size, tuple):
+            if isinstance(self.size, Sequence):
                 raise ValueError("max_size goes with a size of one number, the shorter side")
             whole_number("max_size", self.max_size, (self.size or 0) + 1)
 
     def plan(self, planner: Planner) -> None:
-        size = (
-            self.size
-            if isinstance(self.size, tuple)
-            else self._keeping_aspect(planner.heights, planner.widths)
-        )
-        planner.resize(size[0], size[1], FILTERS.index(self.interpolation))
-
-    def _keeping_aspect(self, heights: Array, widths: Array) -> tuple[Array, Array]:
-        short, long = np.minimum(heights, widths), np.maximum(heights, widths)
-        if self.size is not None:
-            short, long = np.full_like(short, self.size), self.size * long // short
-        if self.max_size is not None:
-            scaled = (long > self.max_size) | (self.size is None)
-            short = np.where(scaled, np.maximum(self.max_size * short // long, 1), short)
-            long = np.where(scaled, self.max_size, long)
-        tall = widths <= heights
-        return np.where(tall, long, short), np.where(tall, short, long)
+        if isinstance(self.size, Sequence):
+            self._resize(planner, self.size[0], self.size[1])
+        else:
+            self._resize(planner, *shorter_side_to(self.size, self.max_size, planner.heights, planner.widths))
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(Transform):
-    """Crop a random share of the area with a random aspect ratio, and resize it to `size`."""
+class RandomResizedCrop(Resizing):
+    """Crop a random share of the area with a random aspect ratio, and resize it.
 
-    size: Any
+    Parameters
+    ----------
+    size : int or (int, int)
+        The height and width of the result.
+    scale : (float, float)
+        The range of the crop's area, as a share of the image's.
+    ratio : (float, float)
+        The range of the crop's width over its height.
+    interpolation : str or InterpolationMode
+        The filter, such as "nearest", "bilinear" or "bicubic". Masks always take the nearest pixel.
+    antialias : bool
+        Whether shrinking averages over all the pixels that it covers, as Pillow does.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 20, 30, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomResizedCrop(8)))).image.shape
+    (1, 3, 8, 8)
+    """
+
+    size: Size
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
-    interpolation: Any = "bilinear"
+    interpolation: Interpolation = "bilinear"
     antialias: bool | None = True
     random = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._settle(
             size=arguments.height_and_width("size", self.size),
             scale=arguments.interval("scale", self.scale, 0),
             ratio=arguments.interval("ratio", self.ratio, 1e-9),
-            interpolation=arguments.filter_name(self.interpolation, self.antialias),
         )
 
     def plan(self, planner: Planner) -> None:
@@ -166,7 +258,7 @@ class RandomResizedCrop(Transform):
                 np.where(found, left, (widths - width) // 2),
             )
         planner.crop(top, left, height, width)
-        planner.resize(self.size[0], self.size[1], FILTERS.index(self.interpolation))
+        self._resize(planner, *_settled(self.size))
 
 
 @dataclass(frozen=True)
@@ -183,25 +275,71 @@ class _Flip(Transform):
 
 
 class RandomHorizontalFlip(_Flip):
-    """Mirror left and right with probability `p`."""
+    """Mirror left and right, by chance.
+
+    Parameters
+    ----------
+    p : float
+        The probability of doing so.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[1, 2], [3, 4]]], np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomHorizontalFlip(1), dtype="uint8"))).image[0, 0].tolist()
+    [[2, 1], [4, 3]]
+    """
 
     _orientation = FLIP_COLUMNS
 
 
 class RandomVerticalFlip(_Flip):
-    """Turn upside down with probability `p`."""
+    """Mirror top and bottom, by chance.
+
+    Parameters
+    ----------
+    p : float
+        The probability of doing so.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[1, 2], [3, 4]]], np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomVerticalFlip(1), dtype="uint8"))).image[0, 0].tolist()
+    [[3, 4], [1, 2]]
+    """
 
     _orientation = FLIP_ROWS
 
 
 @dataclass(frozen=True)
 class RandomRot90(Transform):
-    """Turn by 0, 90, 180 or 270 degrees, each as likely."""
+    """Turn by 0, 90, 180 or 270 degrees, each as likely.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=T.RandomRot90()))).image.shape
+    (1, 3, 8, 8)
+    """
 
     random = True
 
     def plan(self, planner: Planner) -> None:
         planner.orient(_QUARTER_TURNS[offset(planner.draw(1)[0], 3)])
+
+
+def shorter_side_to(
+    size: Array | int | None, max_size: int | None, heights: Array, widths: Array
+) -> tuple[Array, Array]:
+    """The heights and widths whose shorter side is `size`, unless the longer would then pass `max_size`."""
+    short, long = np.minimum(heights, widths), np.maximum(heights, widths)
+    if size is not None:
+        short, long = np.full_like(short, size), size * long // short
+    if max_size is not None:
+        scaled = (long > max_size) | (size is None)
+        short = np.where(scaled, np.maximum(max_size * short // long, 1), short)
+        long = np.where(scaled, max_size, long)
+    tall = widths <= heights
+    return np.where(tall, long, short), np.where(tall, short, long)
 
 
 def offset(draws: Array, most: Any) -> Array:
@@ -218,7 +356,12 @@ def rounded(values: Array) -> Array:
     return np.rint(values).astype(np.int64)
 
 
-def _pad(planner: Planner, sides: tuple[int, ...], mode: str, fill: arguments.Fill) -> None:
+def _settled(sides: Size) -> tuple[int, ...]:
+    """An argument that `__post_init__` has spelled out."""
+    return cast(tuple[int, ...], sides)
+
+
+def _pad(planner: Planner, sides: tuple[int, ...], mode: str, fill: FillLike) -> None:
     """Negative padding crops, before the other sides are padded."""
     if min(sides) < 0:
         left, top, right, bottom = (max(-side, 0) for side in sides)
@@ -228,4 +371,4 @@ def _pad(planner: Planner, sides: tuple[int, ...], mode: str, fill: arguments.Fi
         )
         planner.crop(top, left, heights, widths)
     left, top, right, bottom = (max(side, 0) for side in sides)
-    planner.pad(left, top, right, bottom, PADDING_MODES.index(mode), fill)
+    planner.pad(left, top, right, bottom, PADDING_MODES.index(mode), arguments.fill_of(fill))

@@ -4,6 +4,7 @@ A number in a move is an array with a value for each sample, or one value for al
 out have the values that change nothing.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from feedline.aliases import Array
@@ -50,7 +51,13 @@ class Warp(NamedTuple):
     active: Array
 
 
-Operation = Crop | Pad | Resize | Orient | Warp
+class KeepBoxes(NamedTuple):
+    test: Callable[[Array, Array], Array]
+    """From (objects, 4) boxes and the sample of each, which ones stay."""
+    active: Array
+
+
+Operation = Crop | Pad | Resize | Orient | Warp | KeepBoxes
 
 
 class Move(NamedTuple):

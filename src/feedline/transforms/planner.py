@@ -17,6 +17,7 @@ from feedline.transforms.arguments import Fill
 from feedline.transforms.folding import OpenStage
 from feedline.transforms.matrices import Matrix
 from feedline.transforms.moves import NO_FILL
+from feedline.transforms.objects import Objects, move_boxes
 
 BYTES, FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
 LONGEST_SIDE = 1 << 20
@@ -76,8 +77,19 @@ class Planner:
     eight_bit: bool
     """Whether the pixels are bytes, or bytes divided by 255."""
 
-    def __init__(self, keys: Array, shapes: Shapes, returned: Sequence[Shapes] = (), view: int = 0) -> None:
-        """`returned` has what the chain's first Lambdas gave. The next one raises PendingCall."""
+    def __init__(
+        self,
+        keys: Array,
+        shapes: Shapes,
+        returned: Sequence[Shapes] = (),
+        view: int = 0,
+        boxes: tuple[Array, Array] | None = None,
+    ) -> None:
+        """`returned` has what the chain's first Lambdas gave. The next one raises PendingCall.
+
+        `boxes` are those of the images, end to end, and how many each has.
+        """
+        self._boxes = boxes
         self.view, self.source_sizes = view, shapes.sizes
         self.moves: list[moves.Move] = []
         """Every geometric operation so far, for whatever follows the images."""
@@ -124,6 +136,20 @@ class Planner:
     def draw(self, count: int) -> Array:
         """(count, samples) numbers in [0, 1), for the transform being planned."""
         return streams.draws(self._keys, self._next_purpose(), count)
+
+    def seeds(self) -> Array:
+        """A uint64 for each sample, for a transform that cannot say how many numbers it will draw."""
+        return self._keys ^ self._next_purpose()
+
+    def objects(self) -> Objects:
+        """The boxes as they lie at this point of the chain."""
+        if self._boxes is None:
+            raise ValueError(f"{self._name} needs a column of boxes, such as fl.Boxes makes")
+        return move_boxes(*self._boxes, self.source_sizes, self.moves)
+
+    def keep_boxes(self, test: Callable[[Array, Array], Array]) -> None:
+        """Drop the boxes for which `test(boxes, owners)` is false."""
+        self._record(moves.KeepBoxes(test, self._active_flags()))
 
     def require(self, holds: Array, problem: Callable[[int], str]) -> None:
         """Raise for the first active sample for which a condition on sizes fails."""
@@ -243,8 +269,7 @@ class Planner:
 
     def call(self, function: Callable[..., Any], aligned: bool = False) -> None:
         """Go on from what users' code returned for each image, or raise PendingCall if it has yet to run."""
-        seeds = self._keys ^ self._next_purpose()
-        shapes = next(self._returned, None)
+        seeds, shapes = self.seeds(), next(self._returned, None)
         if shapes is None:
             raise PendingCall(Call(self._take_plan(), function, self._active_flags(), seeds, aligned))
         self._record(moves.Resize(shapes.sizes[:, 0], shapes.sizes[:, 1], p.BILINEAR))

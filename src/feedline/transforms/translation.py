@@ -4,6 +4,7 @@ torchvision computes differently on Pillow images, byte tensors and float tensor
 which of them a sample is at each step. `translation_rules` has the transforms that keep it as it is.
 """
 
+import copy
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from typing import Any
 from feedline.transforms.base import BatchTransform, Transform
 from feedline.transforms.choice import RandomApply, RandomChoice
 from feedline.transforms.colour import Normalize, ToTensor
+from feedline.transforms.compose import WRAP_IT, Compose, Views
 from feedline.transforms.geometry import CenterCrop, Resize
+from feedline.transforms.mindspore import MindSporeTranslation, is_from_mindspore, merged
 from feedline.transforms.planner import Planner
 from feedline.transforms.translation_rules import (
     RULES,
@@ -43,6 +46,7 @@ class Translation:
     def __init__(self, strict: bool) -> None:
         """`strict` also refuses what torchvision itself would, such as Normalize without ToTensor."""
         self.form, self._strict = Form.PILLOW, strict
+        self._mindspore = MindSporeTranslation()
         self._unbounded_by: str | None = None
         """A step that may have taken floats outside 0..1."""
 
@@ -53,7 +57,9 @@ class Translation:
         if isinstance(item, Transform | BatchTransform) and not self._strict:
             if isinstance(item, ToTensor | Normalize):
                 self.form = Form.FLOATS
-            return [item]
+            return self._ours(item) if _is_foreign(item) else [item]
+        if is_from_mindspore(item) and not self._strict:
+            return [*self._mindspore.of(item)]
         name = stock_name(item)
         if name in _CONTAINERS:
             return self.of_all(item.transforms if name == "Compose" else item)
@@ -70,7 +76,7 @@ class Translation:
             self.form = Form.FLOATS
         elif name in ("RandomErasing", "GaussianNoise"):
             self._expect(name, Form.BYTES, Form.FLOATS)
-        elif name in ("MixUp", "CutMix"):
+        elif name in ("MixUp", "CutMix", "RandomIoUCrop", "SanitizeBoundingBoxes"):
             self._expect(name)
         step = equivalent(name, item, self.form)
         if self._unbounded_by and needs_unit_range(step):
@@ -78,6 +84,24 @@ class Translation:
         if self.form is Form.FLOATS and leaves_unit_range(step):
             self._unbounded_by = name
         return [ToFloats(), step] if self.form is Form.FLOATS and name not in SAME_ON_ANY else [step]
+
+    def _ours(self, item: Transform | BatchTransform) -> Steps:
+        """One of our containers, which holds other libraries' transforms."""
+        if isinstance(item, RandomApply):
+            return [RandomApply(self._by_chance("RandomApply", item.transforms), item.p)]
+        if isinstance(item, RandomChoice):
+            return [
+                RandomChoice([self._by_chance("RandomChoice", [each]) for each in item.transforms], item.p)
+            ]
+        if isinstance(item, Views):
+            branches = [copy.deepcopy(self) for _ in item.chains]
+            chains = [
+                merged(branch.of_all(chain)) for branch, chain in zip(branches, item.chains, strict=True)
+            ]
+            self.form = branches[0].form
+            return [Views(*chains)]
+        assert isinstance(item, Compose)
+        return self.of_all(item.transforms)
 
     def _by_chance(self, owner: str, items: Iterable[Any]) -> Steps:
         before, steps = self.form, self.of_all(items)
@@ -87,6 +111,10 @@ class Translation:
 
     def _conversion(self, name: str, item: Any) -> Steps:
         if name in ("Identity", "ToPureTensor"):
+            return []
+        if name in ("ClampBoundingBoxes", "ConvertBoundingBoxFormat") and not self._strict:
+            if name == "ConvertBoundingBoxFormat" and str(item.format).upper().rpartition(".")[2] != "XYXY":
+                raise Untranslatable(f"{name} asks for {item.format}, but boxes always come out as XYXY")
             return []
         if name in ("ToImage", "PILToTensor"):
             if not is_second_version(item):
@@ -108,10 +136,11 @@ class Translation:
                 raise Untranslatable(f"ToTensor gives the default dtype, which is {default}")
         elif name in ("ToDtype", "ConvertImageDtype"):
             self._expect(name, Form.BYTES, Form.FLOATS)
-            if str(item.dtype) == ("torch.float32" if self.form is Form.FLOATS else "torch.uint8"):
+            dtype = _dtype_of_images(item.dtype)
+            if dtype == ("torch.float32" if self.form is Form.FLOATS else "torch.uint8"):
                 return []
-            if str(item.dtype) != "torch.float32":
-                raise Untranslatable(f"{name} converts to {item.dtype}, where only float32 is translated")
+            if dtype != "torch.float32":
+                raise Untranslatable(f"{name} converts to {dtype}, where only float32 is translated")
             if not getattr(item, "scale", True):
                 raise Untranslatable("ToDtype makes floats in 0..255: pass scale=True")
         else:
@@ -132,9 +161,31 @@ class Translation:
             raise Untranslatable(f"{name} does not apply to {self.form.value}")
 
 
-def is_from_torch(item: Any) -> bool:
-    """Also true of subclasses, so that they are refused for the right reason."""
-    return any(kind.__module__.startswith(("torchvision.", "torch.nn.")) for kind in type(item).__mro__)
+def translated(items: list[Any]) -> Steps:
+    """A user's flat chain, with our transforms in place of torchvision's and MindSpore's."""
+    if not any(map(_is_foreign, items)):
+        return items
+    try:
+        return merged(Translation(strict=False).of_all(items))
+    except Untranslatable as error:
+        raise TypeError(f"the chain cannot be translated exactly: {error}. {WRAP_IT}") from None
+
+
+def _is_foreign(item: Any) -> bool:
+    """Whether it is another library's transform, or holds one."""
+    return (
+        any(map(_is_foreign, item.parts()))
+        if isinstance(item, Transform)
+        else not isinstance(item, BatchTransform)
+    )
+
+
+def _dtype_of_images(dtype: Any) -> str:
+    """ToDtype may have a dtype for each type of input. Only an image's is translated: masks keep theirs."""
+    if not isinstance(dtype, dict):
+        return str(dtype)
+    named = {getattr(key, "__name__", key): value for key, value in dtype.items()}
+    return str(named.get("Image", named.get("Tensor", named.get("others"))))
 
 
 def stock_name(item: Any) -> str:

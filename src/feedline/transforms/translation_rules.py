@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from feedline.transforms import arguments, colour, degrading, geometry, mixing, policies, tone, warps
+from feedline.transforms import (
+    arguments,
+    colour,
+    degrading,
+    detection,
+    geometry,
+    mixing,
+    policies,
+    scaling,
+    tone,
+    warps,
+)
 from feedline.transforms.base import BatchTransform, Transform
 from feedline.transforms.planner import Planner
 
@@ -40,6 +51,7 @@ SAME_ON_ANY = _rules(
     tuple(Form),
     *(geometry.CenterCrop, geometry.Pad, geometry.RandomCrop),
     *(geometry.RandomHorizontalFlip, geometry.RandomVerticalFlip),
+    *(detection.RandomIoUCrop, detection.RandomZoomOut, detection.SanitizeBoundingBoxes),
     *(RGB, colour.Normalize, degrading.RandomErasing, mixing.MixUp, mixing.CutMix),
 )
 RULES = {
@@ -47,6 +59,7 @@ RULES = {
     **_rules(
         tuple(Form),
         *(geometry.Resize, geometry.RandomResizedCrop, degrading.GaussianBlur, degrading.GaussianNoise),
+        *(scaling.ScaleJitter, scaling.RandomShortestSize, scaling.RandomResize),
         *(tone.RandomInvert, tone.RandomSolarize),
     ),
     **_rules((Form.PILLOW, Form.BYTES), tone.RandomPosterize, tone.RandomEqualize),
@@ -54,7 +67,7 @@ RULES = {
     **_rules(
         (Form.PILLOW, Form.FLOATS),
         *(colour.ColorJitter, colour.Grayscale, tone.RandomGrayscale),
-        *(tone.RandomAutocontrast, tone.RandomAdjustSharpness),
+        *(tone.RandomAutocontrast, tone.RandomAdjustSharpness, detection.RandomPhotometricDistort),
     ),
     # On tensors it samples a grid, with other centres and edges.
     **_rules(
@@ -85,6 +98,8 @@ def equivalent(name: str, item: Any, form: Form) -> Transform | BatchTransform:
             values["antialias"] = True
         if name == "RandomCrop" and is_second_version(item) and item.padding:
             values["padding"] = _padding_in_one_go(item)
+        if name == "RandomIoUCrop":
+            values["sampler_options"] = item.options
         if name == "RandomErasing" and item.value is None:
             values["value"] = "random"
         if name == "RandomErasing" and values["value"] == "random" and form is Form.BYTES:
