@@ -1,4 +1,4 @@
-"""A column whose many rows share few values, such as the ids of natural clients."""
+"""Columns whose many rows share few values: the ids of natural clients, and sets of labels."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,6 +7,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.column import Column
+from feedline.columns.ragged import RaggedColumn
 
 
 class CategoryColumn(Column):
@@ -44,3 +45,27 @@ class CategoryColumn(Column):
 
     def whole(self) -> Array:
         return self.names[self.codes]
+
+
+class MultiHotColumn(Column):
+    """Several labels a row, as float32 with a 1 for each. Only their ids are stored."""
+
+    def __init__(self, ids: RaggedColumn, classes: list[str]) -> None:
+        self.ids, self.classes, self._width = ids, classes, len(classes)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._width,)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32)
+
+    def take(self, rows: Array) -> Array:
+        ids, counts = self.ids.unpadded(rows)
+        hot = np.zeros((len(rows), self._width), np.float32)
+        hot[np.repeat(np.arange(len(rows)), counts), ids] = 1
+        return hot

@@ -1,5 +1,7 @@
 """Users' array-likes as columns, and their row numbers as checked arrays."""
 
+from collections.abc import Mapping, Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -9,29 +11,43 @@ from feedline.columns.column import Column
 from feedline.columns.dense import DenseColumn, IndexedColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn, StringColumn
 
+_MASK_NAMES = ("mask", "masks")
 
-def as_column(name: str, values: Any) -> Column:
-    """The kind of column that suits `values`. Arrays are not copied."""
-    column = values if isinstance(values, Column) else _column_of(name, values)
-    if name == "image" and column.kind == "values":
-        column.kind = "image"
+
+def as_column(name: str, values: Any, beside_image: bool = False) -> Column:
+    """The column that suits `values`, of the kind that its name implies. Arrays are not copied."""
+    if isinstance(values, Column):
+        return with_kind_of_name(name, values, beside_image)
+    column = column_of(name, values, name == "image" or (beside_image and name in _MASK_NAMES))
+    if not isinstance(values, list | tuple):
+        column.editable = _can_be_edited(values)
+    return with_kind_of_name(name, column, beside_image)
+
+
+def with_kind_of_name(name: str, column: Column, beside_image: bool) -> Column:
+    """`image` is an image. `mask` is a mask if it has a picture's shape and the data set has an image."""
+    if column.kind != "values":
+        return column
+    if name == "image":
         if not column.decoded:
             check_image_shape(name, column)
-    if not isinstance(values, Column | list | tuple):
-        column.editable = _can_be_edited(values)
+        return column.changed(kind="image")
+    if name in _MASK_NAMES and beside_image and (column.decoded or len(column.shape) in (2, 3)):
+        return column.as_masks()
     return column
 
 
 def check_image_shape(name: str, column: Column) -> None:
     shape = column.shape
-    if len(shape) in (2, 3) and all(shape) and shape[2:] <= (4,):
+    is_planar = len(shape) == 3 and shape[2] > 4 and shape[0] < min(shape[1:])
+    if len(shape) in (2, 3) and all(shape) and not is_planar:
         return
     advice = "Reshape the array, or give the column another name."
-    if len(shape) == 3 and shape[0] <= 4:
+    if is_planar:
         advice = "For channels-first data, pass array.transpose(0, 2, 3, 1), which copies nothing."
     raise ValueError(
-        f"column {name!r} has shape {(len(column), *shape)}, but images are (N, H, W) or (N, H, W, C) "
-        f"with 1 to 4 channels. {advice}"
+        f"column {name!r} has shape {(len(column), *shape)}, but images are (N, H, W) or (N, H, W, C). "
+        f"{advice}"
     )
 
 
@@ -57,7 +73,8 @@ def _can_be_edited(values: Any) -> bool:
     return bool(values.flags.writeable)
 
 
-def _column_of(name: str, values: Any) -> Column:
+def column_of(name: str, values: Any, is_picture: bool = False) -> Column:
+    """The storage that suits an array-like or a list. What makes no array stays as Python objects."""
     if hasattr(values, "chunks") and hasattr(values, "dtype"):
         return IndexedColumn(values)
     if not isinstance(values, list | tuple):
@@ -69,11 +86,25 @@ def _column_of(name: str, values: Any) -> Column:
         if array.dtype != object or array.ndim > 1:
             return DenseColumn(array)
         values = list(array)
-    if values and all(isinstance(value, str) for value in values):
+    types = set(map(type, values))
+    if values and all(issubclass(each, str) for each in types):
         return StringColumn.of(values)
-    if values and not np.isscalar(values[0]):
-        values = [np.asarray(value) for value in values]
-        if len({value.shape for value in values}) > 1:
-            is_picture = name == "image" or len({value.shape[1:] for value in values if value.size}) > 1
-            return ImageListColumn(values) if is_picture else RaggedColumn.of(values)
-    return DenseColumn(np.array(values))
+    if any(issubclass(each, str | bytes | Mapping | NoneType) for each in types):
+        return _objects(values)
+    if not values or np.isscalar(values[0]):
+        return DenseColumn(np.array(values))
+    try:
+        arrays = [np.asarray(value) for value in values]
+    except ValueError:  # Lists of lists of unequal length.
+        return _objects(values)
+    if any(array.dtype.kind in "OSU" for array in arrays):
+        return _objects(values)
+    if len({array.shape for array in arrays}) == 1:
+        return DenseColumn(np.array(arrays))
+    if (is_picture and arrays[0].ndim > 1) or len({array.shape[1:] for array in arrays if array.size}) > 1:
+        return ImageListColumn(arrays)
+    return RaggedColumn.of(arrays)
+
+
+def _objects(values: Sequence[Any]) -> Column:
+    return DenseColumn(np.fromiter(values, object, len(values)))

@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, SupportsIndex
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, Self, SupportsIndex
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.codecs.pixels import Pixels
-from feedline.errors import DataError
+from feedline.errors import DataError, RowErrors
 
 IGNORE = -100
 """The target that PyTorch's, Paddle's and MindSpore's cross entropy skip by default."""
+PICTURES = ("image", "paired", "mask")
+"""The kinds of column whose rows are pictures."""
 
 
 class Reopens(Protocol):
@@ -34,6 +36,10 @@ class Calls:
     """Raises once the work is no longer wanted."""
     results: dict[Hashable, Any] = field(default_factory=dict)
     """Shared by a batch's columns, so that a function which gives several is called once a sample."""
+
+    def of(self, places: Array) -> "Calls":
+        """The same, for some of the samples."""
+        return replace(self, keys=self.keys[places])
 
 
 class Column(ABC):
@@ -61,6 +67,11 @@ class Column(ABC):
     """Whether even its shape and dtype would take long to find."""
     blocks: Array | None = None
     """Rising row offsets, from 0 to the length, of the runs of rows that are stored together."""
+    flip: Array | None = None
+    """Of keypoints: the order that they take when left and right change places."""
+    name_row: Callable[[int], str] | None = None
+    """What `describe` calls, where a reader knows each row's file and line."""
+    _changed_from: "tuple[Column, dict[str, Any]] | None" = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -99,6 +110,21 @@ class Column(ABC):
         """Find the sizes of `rows`, so that they can be planned before they are decoded."""
         return DecodedImages.of(Pixels.of_stack(renderable(self.take(rows))))
 
+    def stored_sizes(self, rows: Array) -> Array:
+        """(rows, 2) int64: each picture's height and width, upright, before anything has resized it.
+
+        Raises RowErrors for the pictures that cannot be read.
+        """
+        opened = self.open_images(rows)
+        if opened.errors:
+            raise RowErrors(opened.errors)
+        return opened.sizes.astype(np.int64)
+
+    @property
+    def computes(self) -> bool:
+        """Whether `compute` does anything, so that columns over this one must pass the call on."""
+        return type(self).compute is not Column.compute
+
     def compute(self, rows: Array, calls: Calls) -> "Source":
         """Run any users' Python behind `rows`, and say where their values now lie.
 
@@ -114,16 +140,38 @@ class Column(ABC):
 
     def describe(self, row: int) -> str:
         """How an error names the row: by its file, where it has one."""
-        return f"row {row}"
+        return f"row {row}" if self.name_row is None else self.name_row(row)
 
     def check(self) -> None:  # noqa: B027
         """Raise DataError if the file behind the column can no longer be read. Called often."""
 
+    def on_image(self, image: "Source") -> "Column":
+        """The column as it is beside a data set's image. Coordinates need that to become upright pixels."""
+        return self
+
+    def as_masks(self) -> "Column":
+        """The same pictures as class ids, which follow an image's geometry and nothing else."""
+        return self.changed(kind="mask")
+
+    def changed(self, **attributes: Any) -> Self:
+        """The same values with another `kind`, `classes` or the like. Data sets may share a column."""
+        if all(getattr(self, name) == value for name, value in attributes.items()):
+            return self
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), origin=None, _changed_from=(self, attributes), **attributes)
+        return twin
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if self.origin is None:
-            return super().__reduce_ex__(protocol)
-        origin, name = self.origin
-        return origin.column, (name, len(self))
+        if self.origin is not None:
+            origin, name = self.origin
+            return origin.column, (name, len(self))
+        if self._changed_from is not None:
+            return _changed, self._changed_from
+        return super().__reduce_ex__(protocol)
+
+
+def _changed(column: Column, attributes: dict[str, Any]) -> Column:
+    return column.changed(**attributes)
 
 
 class Source(NamedTuple):
@@ -146,6 +194,7 @@ class ColumnOver(Column):
     def __init__(self, column: Column) -> None:
         self.column = column
         self.kind, self.editable, self.blocks = column.kind, column.editable, column.blocks
+        self.flip, self.calls_python = column.flip, column.calls_python
 
     def __len__(self) -> int:
         return len(self.column)
@@ -155,6 +204,19 @@ class ColumnOver(Column):
 
     def prepare(self, rows: Array, executor: Executor | None) -> None:
         self.column.prepare(rows, executor)
+
+    def stored_sizes(self, rows: Array) -> Array:
+        return self.column.stored_sizes(rows)
+
+    @property
+    def computes(self) -> bool:
+        return self.column.computes
+
+    def compute(self, rows: Array, calls: Calls) -> Source:
+        computed = self.column.compute(rows, calls)
+        if computed.column is self.column:
+            return Source(self, computed.rows)
+        return Source(self.changed(column=computed.column, calls_python=False), computed.rows)
 
     def describe(self, row: int) -> str:
         return self.column.describe(row)

@@ -43,6 +43,9 @@ class DenseColumn(Column):
         self.check()
         return self.array.astype(self.dtype, copy=False)
 
+    def lengths(self, rows: Array) -> Array:
+        return np.full(len(rows), self.shape[0])
+
     def check(self) -> None:
         # Reading a mapped page past the end of a file kills the process with a bus error.
         if self._mapped is not None:
@@ -59,7 +62,7 @@ class DenseColumn(Column):
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         mapped, array = self._mapped, self.array
         state = {"kind": self.kind, "padding": self.padding}
-        if self.origin is not None:
+        if self.origin is not None or self._changed_from is not None:
             return super().__reduce_ex__(protocol)
         if mapped is None or mapped.filename is None or mapped.mode == "c":
             return DenseColumn, (array, self.classes), state

@@ -1,5 +1,6 @@
 """Columns whose rows differ in length: sequences of numbers, strings, and decoded images."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -23,7 +24,8 @@ class RaggedColumn(Column):
     @classmethod
     def of(cls, rows: Sequence[Array]) -> Self:
         # An empty list has no dtype of its own, and must not turn integers into floats.
-        return cls(np.concatenate([row for row in rows if len(row)]), offsets_of([len(row) for row in rows]))
+        values = np.concatenate([row for row in rows if len(row)] or rows[:1])
+        return cls(values, offsets_of([len(row) for row in rows]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -73,6 +75,13 @@ class StringColumn(Column):
         data = self.data.data
         bounds = zip(self.offsets[rows].tolist(), self.offsets[rows + 1].tolist(), strict=True)
         return np.array([str(data[start:stop], "utf-8") for start, stop in bounds], object)
+
+
+class JsonColumn(StringColumn):
+    """Python objects, each stored as its JSON text: whatever has gaps or a structure that no array holds."""
+
+    def take(self, rows: Array) -> Array:
+        return np.fromiter(map(json.loads, super().take(rows)), object, len(rows))
 
 
 class ImageListColumn(Column):

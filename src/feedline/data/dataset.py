@@ -1,14 +1,14 @@
 """Dataset: named columns of equal length, and views of them."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.columns.coerce import as_column, checked_rows
-from feedline.columns.column import Column, Source
+from feedline.columns.coerce import as_column, checked_rows, with_kind_of_name
+from feedline.columns.column import PICTURES, Column, Source
 from feedline.errors import suggestion, whole_number
 from feedline.records import record_type
 
@@ -28,10 +28,23 @@ class Dataset:
         """`columns` maps names to Columns or array-likes."""
         if not columns:
             raise ValueError("a data set needs a column, as in from_arrays(image=x, label=y)")
-        self._sources = {name: Source(as_column(name, values), None) for name, values in columns.items()}
-        lengths = {name: len(source.column) for name, source in self._sources.items()}
+        has_image = "image" in columns
+        self._hold(
+            {name: Source(as_column(name, values, has_image), None) for name, values in columns.items()}
+        )
+
+    @classmethod
+    def of_sources(cls, sources: Mapping[str, Source]) -> "Dataset":
+        """A data set of columns that may each have their own row map. Its index counts from 0."""
+        dataset = object.__new__(cls)
+        dataset._hold(sources)
+        return dataset
+
+    def _hold(self, sources: Mapping[str, Source]) -> None:
+        lengths = {name: len(column if rows is None else rows) for name, (column, rows) in sources.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"columns must be of equal length, but have {lengths}")
+        self._sources = _taken_in(sources, sources)
         self._length = next(iter(lengths.values()))
         self._index = Source(_RowNumbers(self._length), None)
 
@@ -49,8 +62,9 @@ class Dataset:
         values = {
             name: source.column.item(int(source.locate(place)[0])) for name, source in self._sources.items()
         }
-        if "image" in values:
-            values["image"] = np.atleast_3d(values["image"])
+        for name, (column, _) in self._sources.items():
+            if column.kind in ("image", "paired"):
+                values[name] = np.atleast_3d(values[name])
         return record_type("Row", self.columns)(*values.values())
 
     def __iter__(self) -> Iterator[Any]:
@@ -73,7 +87,9 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """The names of the labels, by id, where they are known."""
-        names = self._sources["label"].column.classes if "label" in self._sources else None
+        named = {name: column.classes for name, (column, _) in self._sources.items() if column.classes}
+        usual = [name for name in ("label", "labels", "mask") if name in self._sources]
+        names = named.get(usual[0]) if usual else next(iter(named.values())) if len(named) == 1 else None
         return None if names is None else list(names)
 
     def column(self, name: str) -> Array:
@@ -117,16 +133,48 @@ class Dataset:
 
         `classes` names the new ids. Without it, whole numbers keep the names of the column they replace.
         """
-        column = as_column(name, values)
+        old = self._sources[name].column if name in self._sources else None
+        was_picture = old is not None and old.kind in PICTURES and not isinstance(values, Column)
+        column = as_column("image" if was_picture else name, values, _image_of(self._sources) is not None)
+        if old is not None and was_picture:
+            column = column.changed(kind=old.kind)
         if len(column) != len(self):
             raise ValueError(
                 f"column {name!r} has {len(column):,} values, but the data set has {len(self):,} rows"
             )
         if classes is not None:
-            column.classes = list(classes)
-        elif name in self._sources and column.classes is None and column.dtype.kind in "iu":
-            column.classes = self._sources[name].column.classes
-        return self.with_source(name, Source(column, None))
+            column = column.changed(classes=list(classes))
+        elif old is not None and column.classes is None and column.dtype.kind in "iu":
+            column = column.changed(classes=old.classes)
+        sources = {**self._sources, name: Source(column, None)}
+        return self._view(_taken_in(sources, sources if name == "image" else [name]), self._index)
+
+    def rename(self, **names: str) -> "Dataset":
+        """Give columns other names. Each keeps its kind, so a picture is a picture under any name.
+
+        Parameters
+        ----------
+        **names : str
+            The new name for each old one.
+
+        Returns
+        -------
+        Dataset
+            A view with the same columns in the same order.
+
+        Examples
+        --------
+        >>> fl.from_arrays(image=np.zeros((2, 4, 4, 3), np.uint8), label=[0, 1]).rename(image="pixel_values").columns
+        ('pixel_values', 'label')
+        """
+        sources = {**self._sources, **{old: self.source(old) for old in names}}
+        renamed = {names.get(old, old): source for old, source in sources.items()}
+        if len(renamed) < len(sources):
+            new = [names.get(old, old) for old in sources]
+            raise ValueError(f"two columns would be named {max(new, key=new.count)!r}: rename the other too")
+        return self._view(
+            _taken_in(renamed, renamed if "image" in names.values() else names.values()), self._index
+        )
 
     def resized(self, max_side: int) -> "Dataset":
         """With images shrunk, as they are read, until their longer side is `max_side`. This loses detail."""
@@ -163,6 +211,24 @@ def from_arrays(**columns: Any) -> Dataset:
     Images are (N, H, W, C) or (N, H, W), or a list of images of any sizes.
     """
     return Dataset(columns)
+
+
+def _image_of(sources: Mapping[str, Source]) -> Source | None:
+    """The picture whose geometry the others follow."""
+    images = [source for source in sources.values() if source.column.kind == "image"]
+    return sources.get("image") or next(iter(images), None)
+
+
+def _taken_in(sources: Mapping[str, Source], new: Iterable[str]) -> dict[str, Source]:
+    """With the `new` columns of the kinds that their names imply, and placed on the image."""
+    held, has_image = dict(sources), _image_of(sources) is not None
+    for name in new:
+        held[name] = held[name]._replace(column=with_kind_of_name(name, held[name].column, has_image))
+    image = _image_of(held)
+    for name in new:
+        if image is not None and held[name].rows is None:
+            held[name] = Source(held[name].column.on_image(image), None)
+    return held
 
 
 class _RowNumbers(Column):

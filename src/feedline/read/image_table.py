@@ -1,216 +1,152 @@
-"""A CSV table that names images, their classes and perhaps their owners, as Google Landmarks' does."""
+"""A table that names images, their classes and perhaps their owners, as Kaggle's and Google Landmarks' do."""
 
-import csv
-import itertools
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import Any
 
 import numpy as np
 
 from feedline.aliases import PathLike
-from feedline.columns.category import CategoryColumn
-from feedline.columns.column import Column
-from feedline.columns.dense import DenseColumn
-from feedline.columns.encoded import EncodedImages
-from feedline.columns.objects import as_folder, files_in
+from feedline.columns.objects import as_folder
 from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
-from feedline.errors import DataError, one_of, suggestion
-from feedline.read.common import dataset_of, existing_file
-from feedline.read.image_folder import _class_ids, _names_by_id
-from feedline.read.locate import locate_images, require_all
+from feedline.errors import DataError, one_of
+from feedline.read.arrow import arrow_column, arrow_values
+from feedline.read.common import existing_file
+from feedline.read.headings import USUAL, plain_heading
+from feedline.read.labels import Classes
+from feedline.read.locate import locate_images
 from feedline.read.origin import by_reference
+from feedline.read.roles import Missing, Roles, Table, dataset_from
+from feedline.read.shards import shard_files
+from feedline.read.table import classes_of_all_splits
+from feedline.read.table_files import SUFFIXES, Parsing, read_table
+from feedline.read.table_images import Pictures
 
-# Where a table has several of a kind, the first here is taken.
-_HEADINGS = {
-    "image": (
-        "image_id",
-        "image",
-        "file_name",
-        "file",
-        "image_path",
-        "file_path",
-        "path",
-        "image_name",
-        "id",
-    ),
-    "label": ("class", "label", "class_id", "landmark_id", "target", "category"),
-    "client": ("user_id", "client_id", "client", "user"),
-}
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 50
-_LONGEST_HEADER = 1 << 16
-_WHOLE = re.compile(r"[+-]?[0-9]{1,18}")
-_THOUSANDS = re.compile(r"[0-9]{1,3}\.000")
-_REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NAMES_TRIED = 8
 
 
-@by_reference("table", "images", in_place=["images"])
+@by_reference("table", "images", in_place=["table", "images"])
 def image_table(
     table: PathLike,
     images: PathLike | None = None,
     *,
-    classes: Sequence[str] | Mapping[str, int] | None = None,
+    classes: Classes | None = None,
     columns: Mapping[str, str] | None = None,
-    missing: Literal["raise", "drop"] = "raise",
+    separator: str | None = None,
+    missing: Missing = "raise",
     truncated: bool = False,
     as_stored: bool = False,
     encoding: str = "utf-8-sig",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """`image` from the folder `images`, `label`, `client`, `image_id`, and the table's other columns as text.
+    """Read a table of images, finding its columns by their usual headings.
 
-    Headings are recognised in any letter case; `columns={"image": ..., "label": ..., "client": ...}` names
-    unusual ones. Ids stay strings. `classes`, `truncated` and `as_stored` are as in `image_folder`.
+    It is `read.table` with the roles guessed, and with every file looked for at once.
+
+    Parameters
+    ----------
+    table : path or address
+        A CSV, TSV, JSON or JSON Lines file.
+    images : path or address, optional
+        The folder that holds each image as ``<id>``, ``<id>.jpg`` or ``a/b/c/<id>.jpg``. Without it, only
+        the table is read.
+    classes : list of str or dict, optional
+        The class names in the order of their ids, or each name's id.
+    columns : dict, optional
+        Unusual headings, under the keys "image", "label" and "client".
+    separator : str, optional
+        What parts several labels in one cell. By default it is found from the cells; "" parts nothing.
+    missing : {"raise", "drop", "keep"}
+        What to do with rows that lack their image or label. "keep" gives the label -100, or NaN.
+    truncated : bool
+        Whether to accept files that end early.
+    as_stored : bool
+        Whether to ignore EXIF orientation and drop alpha.
+    encoding : str
+        The encoding of the text.
+    storage_options : dict, optional
+        Credentials and other settings of the store behind addresses, as fsspec takes them.
+
+    Returns
+    -------
+    Dataset
+        ``image``, ``label``, ``client``, ``image_id``, and a CSV file's other columns as text.
+
+    Examples
+    --------
+    >>> _ = open("train.csv", "w").write("image_id,class\\n00a1,dog\\n00a2,cat\\n")
+    >>> fl.read.image_table("train.csv")[0]
+    Row(label=1, image_id='00a1')
     """
-    source = existing_file(table, "a CSV table")
-    one_of("missing", missing, ("raise", "drop"))
-    headings = _HEADINGS | {
-        one_of("columns", role, _HEADINGS): (name,) for role, name in (columns or {}).items()
-    }
-    try:
-        with source.open(encoding=encoding, newline="") as file:
-            cells, lines, label_heading = _read_cells(source, file, headings, required=list(columns or ()))
-    except UnicodeError as error:
+    given = {one_of("columns", role, USUAL): name for role, name in (columns or {}).items()}
+    files = shard_files(existing_file(table, "a table") if isinstance(table, Path) else table, SUFFIXES, None)
+    parsing = _parsing(encoding, given.get("image"))
+    read = read_table(files, parsing)
+    image, label, client = (read.heading(given.get(role), *USUAL[role]) for role in USUAL)
+    if image is None:
         raise DataError(
-            f"{source} is not {encoding} text ({error}): save it as CSV in UTF-8, or name its encoding="
-        ) from None
-    opened: dict[str, Column] = {}
-    kept = np.arange(len(lines))
-    if images is not None:
-        folder = as_folder(images)
-        paths = locate_images(source, folder, cells["image"])
-        if missing == "raise" or not any(paths):
-            require_all(source, folder, cells["image"], paths, "missing='drop' leaves such rows out.")
-        kept = np.flatnonzero([path is not None for path in paths])
-        opened["image"] = EncodedImages(files_in(folder, list(filter(None, paths))), truncated, as_stored)
-    # Classes and clients are numbered before rows are dropped, so that a missing file shifts neither.
-    if "label" in cells:
-        labels = _labels(
-            source, cells.pop("label"), lines, _plain(label_heading).endswith(("class", "id")), classes
+            f"{read.name} has no header line with one of the headings {list(USUAL['image'])}. Add one, or name "
+            "yours with columns={'image': ...}."
         )
-        opened["label"] = DenseColumn(labels.take(kept), labels.classes)
-    if "client" in cells:
-        owners = cells.pop("client")
-        places = {owner: place for place, owner in enumerate(sorted(set(owners)))}
-        opened["client"] = CategoryColumn(np.array([places[owner] for owner in owners])[kept], list(places))
-    for name, values in {"image_id": cells.pop("image"), **cells}.items():
-        opened[name] = StringColumn.of([values[row] for row in kept.tolist()])
-    return dataset_of(table, opened)
+    others = {name: column for name, column in read.columns.items() if name != image or images is not None}
+    roles = Roles(None, None, label, client, None, separator, classes, missing)
+    if images is not None:
+        roles = replace(roles, image=image, root=as_folder(images))
+    dataset = dataset_from(
+        replace(read, columns=others),
+        roles,
+        Pictures(Path(), truncated, as_stored, is_strict=True),
+        classes_of_all_splits(files, parsing, [given["label"]] if "label" in given else USUAL["label"]),
+        extra={"image_id": _ids(read, image)},
+    )
+    if label and plain_heading(label).endswith(("class", "id")):
+        _refuse_real_classes(read, dataset)
+    usual = [name for name in ("image", "label", "client", "image_id") if name in dataset.columns]
+    return dataset.select(*dict.fromkeys([*usual, *dataset.columns]))
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading).casefold()
-
-
-def _find_header(
-    source: Path, file: TextIO, headings: Mapping[str, Sequence[str]]
-) -> tuple[int, str, list[str], dict[str, int]]:
-    """The header's line number, separator and cells, and the place of each role among them."""
-    for number in range(1, _MOST_TITLE_LINES + 1):
-        line = file.readline(_LONGEST_HEADER)
-        if "\0" in line:
-            raise UnicodeError("it holds NUL characters")
-        separator = max(_SEPARATORS, key=line.count)
-        cells = [
-            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
-        plain = [_plain(cell) for cell in cells]
-        roles = {}
-        for role, names in headings.items():
-            if name := next(filter(plain.__contains__, map(_plain, names)), None):
-                roles[role] = plain.index(name)
-        # A title such as "Image" is not the header, which names two things or more.
-        if "image" in roles and sum(map(bool, cells)) > 1:
-            if repeated := [
-                cell for cell, name in zip(cells, plain, strict=True) if name and plain.count(name) > 1
-            ]:
-                raise DataError(f"{source}, line {number}: the heading {repeated[0]!r} appears twice")
-            return number, separator, cells, roles
-    raise DataError(
-        f"{source} has no header line with one of the headings {list(headings['image'])} beside others, "
-        "separated by commas, semicolons or tabs. Add one, or name yours with columns={'image': ...}."
+def image_root(table: Path, candidates: Sequence[Path]) -> Path | None:
+    """The first of `candidates` that holds files which the table names, if it names any."""
+    read = read_table(shard_files(table, SUFFIXES, None), _parsing("utf-8-sig", None))
+    if (heading := read.heading(None, *USUAL["image"])) is None:
+        return None
+    rows = np.linspace(0, len(read) - 1, _NAMES_TRIED).astype(np.int64)
+    names = [str(name).strip() for name in read.columns[heading].take(rows)]
+    return next(
+        (each for each in candidates if each.is_dir() and any(locate_images(table, each, names))), None
     )
 
 
-def _read_cells(
-    source: Path, file: TextIO, headings: Mapping[str, Sequence[str]], required: list[str]
-) -> tuple[dict[str, list[str]], list[int], str]:
-    """The cells of each column by its role or else its heading, each row's line, the label's heading."""
-    above, separator, header, roles = _find_header(source, file, headings)
-    for role in required:
-        if role not in roles:
-            name = headings[role][0]
-            raise DataError(f"{source} has no column {name!r}, but {header}.{suggestion(name, header)}")
-    places = dict(roles)
-    for place, heading in enumerate(header):
-        if heading and place not in roles.values():
-            places[f"{heading}_" if heading in (*_HEADINGS, "image_id") else heading] = place
-    lines: list[int] = []
-    cells: dict[str, list[str]] = {name: [] for name in places}
-    width = max(places.values()) + 1
-    for line, row in _rows(source, file, separator, above):
-        if any(row[width:]):
-            raise DataError(f"{source}, line {line}: {len(row)} cells under {width} headings: {row}")
-        row += [""] * (width - len(row))
-        for name, place in places.items():
-            if not row[place] and name in roles:
-                raise DataError(
-                    f"{source}, line {line}: {header[place]!r} is empty. Fill it, or remove the row."
-                )
-            cells[name].append(row[place])
-        if row[roles["image"]] == header[roles["image"]]:
-            raise DataError(f"{source}, line {line}: the header appears again. Remove it.")
-        lines.append(line)
-    if not lines:
-        raise DataError(f"{source} has no rows under its header")
-    return cells, lines, header[roles["label"]] if "label" in roles else ""
+def usual_roles(table: Path) -> dict[str, str]:
+    """The headings that `image_table` would take for "image", "label" and "client", where there are such."""
+    read = read_table(shard_files(table, SUFFIXES, None), _parsing("utf-8-sig", None))
+    return {role: heading for role, usual in USUAL.items() if (heading := read.heading(None, *usual))}
 
 
-def _rows(source: Path, file: TextIO, separator: str, above: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield above + reader.line_num, cells
-    except csv.Error as error:
-        raise DataError(f"{source}, line {above + reader.line_num}: {error}. Is a quote left open?") from None
+def _parsing(encoding: str, image: str | None) -> Parsing:
+    return Parsing(encoding, text=None, expected=USUAL["image"] if image is None else (image,))
 
 
-def _is_class_id(number: str) -> bool:
-    """Spreadsheets write 5 as 5.0 or 5E+00, but 5.000 may be five thousand."""
-    return float(number).is_integer() and abs(float(number)) <= 1e18 and not _THOUSANDS.fullmatch(number)
+def _ids(table: Table, heading: str) -> Any:
+    import pyarrow.compute as pc
+
+    column = table.columns[heading]
+    if type(column) is not StringColumn:
+        return column
+    ids = pc.utf8_trim_whitespace(arrow_values(column))
+    if (row := pc.index(ids, "").as_py()) >= 0:
+        raise DataError(f"{table.describe(row)}: {heading!r} is empty. Fill it, or remove the row.")
+    return arrow_column(ids)
 
 
-def _labels(
-    source: Path,
-    cells: list[str],
-    lines: list[int],
-    are_ids: bool,
-    classes: Sequence[str] | Mapping[str, int] | None,
-) -> DenseColumn:
-    """Numbers as they are written. Names are numbered in sorted order, unless `classes` does it."""
-
-    def refuse(value: str, fault: str) -> DataError:
-        return DataError(f"{source}, line {lines[cells.index(value)]}: the class {value!r} {fault}")
-
-    distinct = list(dict.fromkeys(cells))
-    if classes is None:
-        words = [value for value in distinct if not _REAL.fullmatch(value)]
-        if not words:
-            if not are_ids and not all(map(_WHOLE.fullmatch, distinct)):
-                return DenseColumn(np.array(list(map(float, cells))))
-            for value in itertools.filterfalse(_is_class_id, distinct):
-                raise refuse(value, "is not a whole number. For real values, head the column 'label'.")
-            return DenseColumn(np.array([int(Decimal(value)) for value in cells], np.int64))
-        if len(words) < len(distinct) or not any(character.isalpha() for character in "".join(words)):
-            raise refuse(
-                words[0],
-                "is not a plain number such as 1234 or 0.5. Correct it, or list the names with classes=.",
-            )
-    ids = _class_ids(sorted(distinct) if classes is None else classes)
-    for value in itertools.filterfalse(ids.__contains__, distinct):
-        raise refuse(value, f"is not one of the {len(ids):,} classes given.{suggestion(value, ids)}")
-    return DenseColumn(np.array([ids[value] for value in cells], np.int64), _names_by_id(ids))
+def _refuse_real_classes(table: Table, dataset: Dataset) -> None:
+    labels = dataset.source("label").column
+    if labels.dtype.kind == "f" and not labels.shape:
+        values = labels.whole()
+        row = int(np.argmax(values % 1 > 0))
+        raise DataError(
+            f"{table.describe(row)}: the class {values[row]} is not a whole number. For real values, head the "
+            "column 'label'."
+        )

@@ -1,42 +1,55 @@
 """Find the image files that a table names."""
 
+import functools
 import os
+import posixpath
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from feedline.errors import DataError
 from feedline.io.address import Address
 
-_EXTENSIONS = ("", ".jpg", ".jpeg", ".png", ".JPEG", ".JPG", ".PNG", ".webp", ".bmp", ".tif", ".tiff", ".gif")
-_LAYOUTS: tuple[Callable[[str], str], ...] = (lambda name: name, lambda name: "/".join([*name[:3], name]))
+_EXTENSIONS = ("", ".jpg", ".jpeg", ".JPEG", ".JPG", ".png", ".PNG", ".webp", ".bmp", ".tif", ".tiff", ".gif")
+# For more names than this, listing their folders is quicker than asking for each.
+_MOST_ASKED_FOR = 64
 
 
-def locate_images(table: Path, folder: Path | Address, names: Sequence[str]) -> list[str | None]:
-    """Each image's path from `folder`: its name, with or without an extension, directly or under `a/b/c/`."""
+def locate_images(
+    table: object, folder: Path | Address, names: Sequence[str], confined: bool = True
+) -> list[str | None]:
+    """Each image's path from `folder`: its name, with or without an extension, directly or under `a/b/c/`.
+
+    Of several files that fit a name, the same kind is always preferred. `confined` finds none outside `folder`.
+    """
     if not (folder.listing if isinstance(folder, Address) else folder.is_dir()):
-        raise DataError(f"{folder} is not a folder: images= names the one that holds the images of {table}")
-    is_file: Callable[[str], bool]
+        raise DataError(f"{folder} is not a folder: name the one that holds the images of {table}")
     if isinstance(folder, Address):
-        root, is_file = "", folder.listing.__contains__
+        root, tests = "", [folder.listing.__contains__]
     else:
-        root, is_file = os.path.normpath(folder).rstrip(os.sep) + os.sep, os.path.isfile
-    ways = [(layout, extension) for extension in _EXTENSIONS for layout in _LAYOUTS]
-    paths: list[str | None] = []
-    for name in names:
-        for place, (layout, extension) in enumerate(ways):
-            # Strings, since a Path costs more than the system call.
-            path = os.path.normpath(os.path.join(root, layout(name) + extension))  # noqa: PTH118
-            if path.startswith(root) and is_file(path):
-                paths.append(path[len(root) :])
-                ways.insert(0, ways.pop(place))  # The next one most likely lies the same way.
-                break
-        else:
-            paths.append(None)
-    return paths
+        root = os.path.normpath(folder).replace(os.sep, "/").rstrip("/") + "/"
+        # A listing knows nothing of file systems that ignore letter case, so the system has the last word.
+        asked: Callable[[str], bool] = lambda path: os.path.isfile(os.path.join(root, path))  # noqa: E731, PTH113, PTH118
+        tests = [_is_listed_in(root), asked] if len(names) > _MOST_ASKED_FOR else [asked]
+
+    def find(name: str) -> str | None:
+        # Strings, since a Path costs more than the system call.
+        if "/" in name or "\\" in name:
+            name = posixpath.normpath(name.replace("\\", "/")).removeprefix(root)
+            if confined and (name.startswith("../") or os.path.isabs(name)):  # noqa: PTH117
+                return None
+        stems = [name, "/".join([*name[:3], name])] if "/" not in name and "." not in name[:3] else [name]
+        for is_file in tests if name else ():
+            for stem in stems:
+                for extension in _EXTENSIONS:
+                    if is_file(stem + extension):
+                        return stem + extension
+        return None
+
+    return list(map(find, names))
 
 
 def require_all(
-    table: Path, folder: Path | Address, names: Sequence[str], paths: Sequence[str | None], advice: str
+    table: object, folder: Path | Address, names: Sequence[str], paths: Sequence[str | None], advice: str
 ) -> None:
     if missing := [name for name, path in zip(names, paths, strict=True) if path is None]:
         raise DataError(
@@ -44,3 +57,19 @@ def require_all(
             f"{', '.join(missing[:10])}{', ...' if len(missing) > 10 else ''}. Each should be inside it, as "
             f"<id>, <id>.jpg or a/b/c/<id>.jpg. {advice}"
         )
+
+
+def _is_listed_in(root: str) -> Callable[[str], bool]:
+    @functools.cache
+    def files_of(folder: str) -> frozenset[str]:
+        try:
+            with os.scandir(os.path.join(root, folder)) as entries:  # noqa: PTH118
+                return frozenset(entry.name for entry in entries if entry.is_file())
+        except (OSError, ValueError):
+            return frozenset()
+
+    def is_listed(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in files_of(folder)
+
+    return is_listed
