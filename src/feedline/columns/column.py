@@ -36,6 +36,9 @@ class Calls:
     """Raises once the work is no longer wanted."""
     results: dict[Hashable, Any] = field(default_factory=dict)
     """Shared by a batch's columns, so that a function which gives several is called once a sample."""
+    epoch: int = 0
+    """The loader's epoch, or the round."""
+    seed: int = 0
 
     def of(self, places: Array) -> "Calls":
         """The same, for some of the samples."""
