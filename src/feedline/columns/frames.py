@@ -45,6 +45,7 @@ class Frame:
     """None where only `sizes` can tell. If they cannot, it is the stored pixels, as Pillow opens them."""
     sizes: Array | None = None
     """(rows, 2): the heights and widths that the annotations state; zeros where they state none."""
+    checks_sizes: bool = True
 
     def drawn(self, rows: Array, shown: Shown) -> Drawn:
         turns = (
@@ -59,7 +60,7 @@ class Frame:
             f"it is {shown.sizes[place, 1]} x {shown.sizes[place, 0]}. If only the stated sizes are wrong, read "
             "with check_sizes=False"
             for place in np.flatnonzero(stated.all(axis=1) & ~fits_shown & ~fits_stored).tolist()
-            if place not in shown.errors
+            if self.checks_sizes and place not in shown.errors
         }
         return Drawn(np.where(upright[:, None], shown.sizes, stored), np.where(upright, 0, turns), misfits)
 
