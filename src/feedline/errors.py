@@ -5,11 +5,27 @@ import numbers
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
+from feedline.printing import safe_message
+
 Choice = TypeVar("Choice")
 
 
 class DataError(ValueError):
-    """A file or row cannot be read. The message names it and the cause."""
+    """A file or row cannot be read. The message names it and the cause.
+
+    Parameters
+    ----------
+    message : str
+        It may quote anything: passwords in addresses are left out, and control characters are spelt out.
+
+    Examples
+    --------
+    >>> print(fl.DataError("https://me:secret@example.org/a.tar is damaged"))
+    https://example.org/a.tar is damaged
+    """
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(safe_message(str(message)))
 
 
 class RowErrors(Exception):

@@ -1,8 +1,13 @@
 """Users' names as text: in a terminal, and in a notebook."""
 
 import html
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+
+# A password may hold a slash, as AWS keys do; `host:8080/a@b` holds none. A Path makes one slash of the two.
+URL_USER = re.compile(r"(?:(?<=://)|(?<=\w\w:/)(?!/))(?:[^/\s]*|[^/@:\s]*:(?!\d+/)[^@\s]*)@")
+_URL_QUERY = re.compile(r"""(\w\w:/[^?\s]*)\?[^\s'"]+""")
 
 
 class Html(str):
@@ -20,6 +25,16 @@ def printable(value: object, limit: int | None = None) -> str:
         letter if letter.isprintable() or unicodedata.category(letter) == "Zs" else ascii(letter)[1:-1]
         for letter in text
     )
+
+
+def without_credentials(text: str) -> str:
+    """`text`, with each address in it cut down to what names the file: no user, password or query."""
+    return _URL_QUERY.sub(r"\1", URL_USER.sub("", text))
+
+
+def safe_message(text: str) -> str:
+    """The lines of an error's message, with no credentials and nothing that a terminal would obey."""
+    return "\n".join(map(printable, without_credentials(text).split("\n")))
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -99,7 +99,7 @@ def test_another_form_is_tried_when_the_first_has_gone(server, tmp_path):
 
 def test_only_what_is_missing_is_fetched(mnist, server, tmp_path):
     put(tmp_path / "MNIST" / "raw", {IMAGES: server.files[IMAGES]})
-    put(tmp_path / "mnist", {f".{LABELS}.0123.partial": b"left by a kill"})
+    put(tmp_path / "mnist", {f".{LABELS}.0123456789ab.partial": b"left by a kill"})
     for _ in range(2):
         assert len(fl.load(mnist, "test", tmp_path, mirror=server.url())) == 3
     assert server.requests == [f"/good/{LABELS}"]
@@ -164,3 +164,35 @@ def test_the_progress_bar_shows_on_a_terminal(mnist, server, tmp_path, monkeypat
     fl.load(mnist, "test", tmp_path, mirror=server.url())
     size = len(server.files[IMAGES])
     assert f"{size}/{size} bytes" in capsys.readouterr().err
+
+
+def test_a_cut_text_file_without_a_checksum_is_not_kept(server, tmp_path):
+    server.files["ptb.train.txt"] = b"many words\n" * 1000
+    with pytest.raises(FileNotFoundError, match="IncompleteRead"):
+        catalog.files(unchecked("ptb"), "train", tmp_path, mirror=server.url("cut"))
+    assert visible(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("mirrors", "asked"),
+    [
+        (["crawl0.1", "good"], ["crawl0.1", "good"]),
+        (["crawl0.1", "crawl0.02"], ["crawl0.1", "crawl0.02", "crawl0.02"]),
+        (["crawl0.02", "gone"], ["crawl0.02", "gone", "crawl0.02"]),
+    ],
+)
+def test_a_crawling_mirror_gives_way_unless_there_is_no_better(server, tmp_path, monkeypatch, mirrors, asked):
+    monkeypatch.setattr("feedline.catalog.transfer._TRIAL_SECONDS", 0.05)
+    server.files["ptb.train.txt"] = content = b"many words\n" * 20_000
+    [path] = catalog.files(unchecked("ptb"), "train", tmp_path, mirror=[*map(server.url, mirrors)])
+    assert path.read_bytes() == content
+    assert [request.split("/")[1] for request in server.requests] == asked
+
+
+def test_a_mirror_s_password_reaches_no_error_or_pickle(mnist, server, tmp_path):
+    gone, good = (server.url(way).replace("://", "://me:pass-w0rd@") for way in ("gone", "good"))
+    with pytest.raises(FileNotFoundError, match="404") as failure:
+        fl.load(mnist, "test", tmp_path, mirror=gone)
+    pickled = pickle.dumps(fl.load(mnist, "test", tmp_path, mirror=good))
+    assert "pass-w0rd" not in str(failure.value) and b"pass-w0rd" not in pickled
+    assert len(pickle.loads(pickled)) == 3

@@ -123,6 +123,7 @@ def test_one_row_of_a_set_too_large_to_cache_costs_only_its_own_bytes(s3, cache_
         file.unlink()
     monkeypatch.setenv(cache.LIMIT_VARIABLE, str(CHUNK / 1e9))
     dataset = open_dataset()
+    dataset[0]  # The first read also looks at a few files, to learn their depth.
     s3.server.requests.clear()
     np.testing.assert_array_equal(dataset[50].image, picture(50))
     assert [size for _, size in s3.server.downloads()] == [len(png(50))]

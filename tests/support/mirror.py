@@ -32,9 +32,20 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return self._answer(404, b"")
         if behaviour == "slow":
             time.sleep(0.5)
+        if behaviour.startswith("crawl"):
+            return self._crawl(content, float(behaviour.removeprefix("crawl")))
         if behaviour == "wrong":
             content = content[:-1] + bytes([content[-1] ^ 1])
         return self._answer(200, content, cut=behaviour == "cut")
+
+    def _crawl(self, content, pause):
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        with contextlib.suppress(OSError):
+            for start in range(0, len(content), 4096):
+                self.wfile.write(content[start : start + 4096])
+                time.sleep(pause)
 
     def _answer(self, status, content, cut=False, **headers):
         self.send_response(status)

@@ -8,8 +8,9 @@ from feedline import read
 from feedline.aliases import PathLike
 from feedline.catalog import names
 from feedline.catalog.landmarks import landmarks
-from feedline.catalog.obtain import Mirror, obtain, readable
+from feedline.catalog.obtain import obtain, readable
 from feedline.catalog.schema import Entry, Form
+from feedline.catalog.transfer import Mirror, mirrors_of
 from feedline.columns.dense import DenseColumn
 from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
@@ -20,7 +21,6 @@ from feedline.read.origin import by_reference
 _IMAGES_AT_ONCE = 4096
 
 
-@by_reference("root", "images", remote=False)
 def load(
     name: str | Entry,
     split: str = "train",
@@ -33,12 +33,60 @@ def load(
     images: PathLike | None = None,
     download_photographs: bool = False,
 ) -> Dataset:
-    """A data set of the catalogue, from the files in or under `root`. Only what is missing is downloaded.
+    """Open a well-known data set by name, from the files that you have, downloading only what is missing.
 
-    `mirror` is one or more addresses of your own, to use in place of the public ones. `upright=False` gives
-    EMNIST as torchvision does: transposed, with letters numbered from 1. `truncated` accepts photographs that
-    end early. Landmarks' photographs are in the folder `images`, and fetched only if `download_photographs`.
+    Parameters
+    ----------
+    name : str or Entry
+        Such as `"cifar10"`, in any case and punctuation. `feedline.catalog.entries()` lists them.
+    split : str
+        Such as `"train"` or `"test"`.
+    root : path, optional
+        The folder to search and to download into, or the archive itself. By default, the cache folder.
+    download : bool
+        If False, the network is never touched.
+    mirror : str or list of str, optional
+        Addresses of your own, directly under which the files lie, to use in place of the public ones.
+    upright : bool
+        For EMNIST. False gives it as torchvision does: transposed, with letters numbered from 1.
+    truncated : bool
+        For ImageNet and Landmarks: accept photographs that end early.
+    images : path, optional
+        For Landmarks: the folder of the photographs.
+    download_photographs : bool
+        For Landmarks: fetch the photographs too, which goes through 500 GB of archives.
+
+    Returns
+    -------
+    Dataset
+        With the entry's columns and class names.
+
+    Examples
+    --------
+    >>> import os
+    >>> from PIL import Image
+    >>> os.makedirs("data/train/n01440764")
+    >>> Image.new("RGB", (8, 8)).save("data/train/n01440764/0.JPEG")
+    >>> fl.load("imagenet", "train", root="data", download=False).classes
+    ['n01440764']
     """
+    mirrors = mirrors_of(mirror)
+    return open_entry(name, split, root, download, mirrors, upright, truncated, images, download_photographs)
+
+
+@by_reference("root", "images", remote=False)
+def open_entry(
+    name: str | Entry,
+    split: str,
+    root: PathLike | None,
+    download: bool,
+    mirror: Mirror,
+    upright: bool,
+    truncated: bool,
+    images: PathLike | None,
+    download_photographs: bool,
+) -> Dataset:
+    """The call that a pickle of the data set repeats. Its mirrors' passwords are sealed by then."""
     entry = names.entry(name)
     if entry.kind == "corpus":
         raise ValueError(f"{entry.name} is running text: open it with feedline.text.load({entry.name!r})")

@@ -9,12 +9,39 @@ _BY_NAME = {plain(name): found for found in _ENTRIES for name in (found.name, *f
 
 
 def entries() -> tuple[Entry, ...]:
-    """Every data set in the catalogue."""
+    """List the data sets of the catalogue.
+
+    Returns
+    -------
+    tuple of Entry
+        One for each name that `feedline.load` or `feedline.text.load` takes.
+
+    Examples
+    --------
+    >>> "cifar10" in [entry.name for entry in fl.catalog.entries()]
+    True
+    """
     return _ENTRIES
 
 
 def entry(name: str | Entry) -> Entry:
-    """The entry of that name, whatever its case and punctuation."""
+    """Look up what the catalogue knows about a data set.
+
+    Parameters
+    ----------
+    name : str or Entry
+        Case and punctuation do not matter. An Entry is returned as it is.
+
+    Returns
+    -------
+    Entry
+        Its splits, addresses, class names and statistics.
+
+    Examples
+    --------
+    >>> fl.catalog.entry("CIFAR-100").classes[0]
+    'apple'
+    """
     if isinstance(name, Entry):
         return name
     if not isinstance(name, str):

@@ -10,10 +10,10 @@ from feedline.catalog.archives import locked, unpacked
 from feedline.catalog.find import Found, Search
 from feedline.catalog.schema import Entry, Form
 from feedline.catalog.transfer import DownloadError, addresses, fetch
+from feedline.catalog.transfer import Mirror as Mirror
 from feedline.errors import DataError
-from feedline.io.storage import cache_folder
-
-Mirror = str | Sequence[str] | None
+from feedline.io.storage import cache_folder, local_path
+from feedline.printing import safe_message
 
 
 def files(
@@ -24,14 +24,64 @@ def files(
     *,
     mirror: Mirror = None,
 ) -> list[Path]:
-    """The files of one split, ready for a reader."""
+    """Find, or else download, the files of one split, and unpack them if they are in an archive.
+
+    Parameters
+    ----------
+    name : str or Entry
+        A data set of the catalogue.
+    split : str
+        Such as `"train"`.
+    root : path, optional
+        The folder to search and to download into. By default, the cache folder.
+    download : bool
+        If False, the network is never touched.
+    mirror : str or list of str, optional
+        Addresses of your own, to use in place of the public ones.
+
+    Returns
+    -------
+    list of Path
+        What a reader takes. Those unpacked from an archive lie in the cache, and last as long as the process.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("ptb.train.txt").write_text("the cat sat")
+    >>> [path.name for path in fl.catalog.files("ptb", "train", root=".", download=False)]
+    ['ptb.train.txt']
+    """
     return readable(obtain(names.entry(name), split, root, download, mirror))
 
 
 def download(
     name: str | Entry, root: PathLike | None = None, *, splits: Sequence[str] = (), mirror: Mirror = None
 ) -> list[Path]:
-    """Fetch what is missing of `splits`, by default all. Return where the files are, without opening them."""
+    """Fetch the files of a data set that are missing, without opening them.
+
+    Parameters
+    ----------
+    name : str or Entry
+        A data set of the catalogue.
+    root : path, optional
+        The folder to search and to download into. By default, the cache folder.
+    splits : list of str
+        By default, all of them.
+    mirror : str or list of str, optional
+        Addresses of your own, to use in place of the public ones.
+
+    Returns
+    -------
+    list of Path
+        The files, whether they were fetched or already there.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("ptb.train.txt").write_text("the cat sat")
+    >>> [path.name for path in fl.catalog.download("ptb", root=".", splits=["train"])]
+    ['ptb.train.txt']
+    """
     entry = names.entry(name)
     parts = [splits] if isinstance(splits, str) else splits or [*entry.splits, *entry.extras]
     return list(
@@ -48,7 +98,7 @@ def roots(root: PathLike | None) -> list[Path]:
     fallback = cache_folder().absolute() / "datasets"
     if root is None:
         return [fallback]
-    given = Path(os.path.normpath(Path(root).expanduser().absolute()))
+    given = Path(os.path.normpath(local_path(root).absolute()))
     nearest = next(folder for folder in (given, *given.parents) if folder.exists())
     return [given] if os.access(nearest, os.W_OK) else [given, fallback]
 
@@ -83,7 +133,7 @@ def obtain(entry: Entry, split: str, root: PathLike | None, download: bool, mirr
     home = places[0] if entry.is_folder_name(places[0].name) else places[0] / entry.folder
     lines.append(f"Put {' and '.join(wanted.on_disk)} in {home}")
     lines += [f"  {item.name} is published at {item.urls[0]}" for item in wanted.downloads if item.urls]
-    raise FileNotFoundError("\n".join(lines))
+    raise FileNotFoundError(safe_message("\n".join(lines)))
 
 
 def _search(entry: Entry, forms: tuple[Form, ...], places: list[Path]) -> tuple[Found | None, list[Search]]:

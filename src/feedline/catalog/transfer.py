@@ -1,7 +1,10 @@
 """Downloading one file: its mirrors in turn, checked before it takes its name."""
 
+import hashlib
+import math
 import os
 import sys
+import time
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,56 +12,109 @@ from typing import Any
 
 from feedline import __version__
 from feedline.catalog.schema import Download
+from feedline.io import secrets
+from feedline.io.address import Address
 from feedline.io.storage import atomic_write
+from feedline.printing import safe_message
 from feedline.read.common import first_bytes
 
-_CHUNK_BYTES = 1 << 16
 _TIMEOUT_SECONDS = 30
+_TRIAL_SECONDS = 10
+_FAIR_SPEED = 500_000
+
+Mirror = str | Sequence[str | Address] | None
 
 
 class DownloadError(Exception):
     """Says, a line an address, what went wrong."""
 
 
-def addresses(download: Download, folder: str, mirror: str | Sequence[str] | None) -> list[str]:
+class _CrawlError(Exception):
+    """The server is too slow to wait for. The argument is its speed, in bytes a second."""
+
+
+def mirrors_of(mirror: Mirror) -> list[Address] | None:
+    """As addresses, which keep their passwords out of messages and pickles."""
+    if mirror is None:
+        return None
+    listed = [mirror] if isinstance(mirror, str) else mirror
+    return [Address(base) if isinstance(base, str) else base for base in listed]
+
+
+def addresses(download: Download, folder: str, mirror: Mirror) -> list[str]:
     """A user's mirrors take the place of the public addresses. `FEEDLINE_MIRROR` is laid out like a root."""
     if mirror is None:
         bases = [f"{base.rstrip('/')}/{folder}" for base in os.environ.get("FEEDLINE_MIRROR", "").split()]
         if not bases:
             return list(download.urls)
     else:
-        bases = [mirror] if isinstance(mirror, str) else list(mirror)
+        bases = [base.url for base in mirrors_of(mirror) or ()]
     return [f"{base.rstrip('/')}/{download.name}" for base in bases]
 
 
 def fetch(download: Download, urls: Sequence[str], folder: Path) -> Path:
-    """Save the file in `folder`, from the first of `urls` that gives the right one."""
-    import pooch
-    import requests
+    """Save the file in `folder`, from the first of `urls` that gives the right one at a fair speed.
 
-    # Some hosts turn away the names of HTTP libraries.
-    headers = {"User-Agent": f"feedline/{__version__}", "Accept-Encoding": "identity"}
+    If all that answer are slow, the line may be the cause, so they are then given their time, the fastest first.
+    """
+    import requests
+    import urllib3
+
     failures = []
-    for url in urls:
+    waiting, crawling = list(urls), dict[str, float]()
+    while waiting or crawling:
+        if is_first_try := bool(waiting):
+            url = waiting.pop(0)
+        else:
+            del crawling[url := max(crawling, key=crawling.__getitem__)]
+        may_give_way = is_first_try and bool(waiting or crawling)
         try:
-            with atomic_write(folder / download.name) as partial, _ProgressBar(download.name, folder) as bar:
-                pooch.HTTPDownloader(bar, _CHUNK_BYTES, headers=headers, timeout=_TIMEOUT_SECONDS)(
-                    url, partial, None
-                )
+            with atomic_write(folder / download.name) as partial:
+                print(safe_message(f"Downloading {download.name} to {folder}"), file=sys.stderr)
+                _transfer(url, partial, may_give_way)
                 _verify(partial, download)
-        except (requests.RequestException, DownloadError) as error:
-            failures.append(f"  {url}: {error}")
+        except _CrawlError as slow:
+            crawling[url] = slow.args[0]
+        except (requests.RequestException, urllib3.exceptions.HTTPError, DownloadError) as error:
+            secrets.remember(url, {})
+            failures.append(secrets.scrubbed(f"  {url} failed: {error}"))
         else:
             return folder / download.name
     raise DownloadError("\n".join(failures))
 
 
-def _verify(path: Path, download: Download) -> None:
-    import pooch
+def _transfer(url: str, target: Path, may_give_way: bool) -> None:
+    import requests
 
+    # Some hosts turn away the names of HTTP libraries.
+    headers = {"User-Agent": f"feedline/{__version__}", "Accept-Encoding": "identity"}
+    with requests.get(url, headers=headers, timeout=_TIMEOUT_SECONDS, stream=True) as response:
+        response.raise_for_status()
+        body, size = response.raw, response.raw.length_remaining
+        # Before version 2, urllib3 takes a cut response for a whole one, and cannot hand over just what has come.
+        body.enforce_content_length = body.decode_content = True
+        read, step = (body.read1, 1 << 16) if hasattr(body, "read1") else (body.read, 1 << 12)
+        since, before = time.monotonic(), 0
+        with target.open("wb") as file, _progress_bar() as bar:
+            task = bar.add_task("", total=size)
+            while (block := read(step)) or not body.closed:
+                file.write(block)
+                bar.update(task, completed=body.tell())
+                if may_give_way and (seconds := time.monotonic() - since) > _TRIAL_SECONDS:
+                    speed, left = (body.tell() - before) / seconds, (size or math.inf) - body.tell()
+                    if speed < _FAIR_SPEED and left > 2 * _TRIAL_SECONDS * speed:
+                        raise _CrawlError(speed)
+                    since, before = time.monotonic(), body.tell()
+
+
+def _verify(path: Path, download: Download) -> None:
     if download.checksum is not None:
         algorithm, expected = download.checksum.split(":")
-        if (actual := pooch.file_hash(str(path), algorithm)) != expected.lower():
+        with path.open("rb") as file:
+            actual = hashlib.file_digest(
+                file, lambda: hashlib.new(algorithm, usedforsecurity=False)
+            ).hexdigest()
+        if actual != expected.lower():
             raise DownloadError(f"wrong checksum: its {algorithm} is {actual}, not {expected}")
         return
     start = first_bytes(path, 64).lstrip().lower()
@@ -68,32 +124,10 @@ def _verify(path: Path, download: Download) -> None:
         raise DownloadError("the server sent something other than a whole zip file")
 
 
-class _ProgressBar:
-    """Rich's bar, with the methods that pooch calls. Into a log it writes one line."""
+def _progress_bar() -> Any:
+    """It shows only on a terminal."""
+    from rich import console, progress
 
-    def __init__(self, name: str, folder: Path) -> None:
-        from rich import console, progress
-
-        self.total = 0
-        self._announcement = f"Downloading {name} to {folder}"
-        terminal = console.Console(stderr=True)
-        columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
-        self._bar = progress.Progress(*columns, console=terminal, disable=not terminal.is_terminal)
-        self._task = self._bar.add_task(name, total=None)
-
-    def __enter__(self) -> Any:
-        print(self._announcement, file=sys.stderr)
-        self._bar.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def update(self, count: int) -> None:
-        self._bar.update(self._task, total=self.total or None, advance=count)
-
-    def reset(self) -> None:
-        self._bar.update(self._task, completed=0)
-
-    def close(self) -> None:
-        self._bar.live.stop()
+    terminal = console.Console(stderr=True)
+    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
+    return progress.Progress(*columns, console=terminal, disable=not terminal.is_terminal)

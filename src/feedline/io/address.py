@@ -7,15 +7,19 @@ import uuid
 from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
-from feedline.io import secrets
+from feedline.io import sealing, secrets
+from feedline.io.index_pages import linked_names
+from feedline.io.parallel import in_order
+from feedline.io.storage import digest
 
 Result = TypeVar("Result")
 
 CONNECTIONS = 32
 RETRY_WAITS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 _SILENCE_SECONDS = 30
+_DEEPEST = 32
 _VERSION_FIELDS = (
     *("generation", "ETag", "etag", "blob_id"),
     *("mtime", "LastModified", "Last-Modified", "last_modified", "created"),
@@ -48,14 +52,18 @@ class Stat(NamedTuple):
 
 
 class Address:
-    """A URL and its `storage_options`. It prints without credentials, though its pickle holds them."""
+    """A URL and its `storage_options`. It prints without credentials, and its pickle holds them sealed."""
 
     def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
         self.url, self.options = url, dict(options or {})
         self._connections: dict[int, Any] = {}
+        self._lost_credentials = False
 
     def __reduce__(self) -> Any:
-        return Address, (self.url, self.options)
+        public = secrets.public(self.url, self.options)
+        if public == (self.url, self.options):
+            return Address, public
+        return _unsealed, (public, sealing.seal((self.url, self.options)))
 
     def __repr__(self) -> str:
         return secrets.redacted(self.url)
@@ -68,20 +76,20 @@ class Address:
     def sibling(self, url: str) -> "Address":
         """Another URL in the same store, over the same connections."""
         other = Address(url, self.options)
-        other._connections = self._connections
+        other._connections, other._lost_credentials = self._connections, self._lost_credentials
         return other
 
     @property
     def is_web(self) -> bool:
         return self.url.startswith(("http://", "https://"))
 
-    def identity(self) -> tuple[str, str]:
-        """The object and the server that holds it. It goes into digests only."""
+    def identity(self) -> str:
+        """A digest of the object's name and of the server that holds it."""
         settings = {**self._filesystem().storage_options}
         settings.update(settings.get("client_kwargs") or {})
-        endpoints = [settings.get("endpoint_url"), settings.get("account_name")]
+        endpoints = [settings.get("endpoint_url"), settings.get("account_name"), settings.get("endpoint")]
         endpoints += map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"))
-        return secrets.unsigned(self.url), "" if self.is_web else next(filter(None, endpoints), "")
+        return digest(secrets.unsigned(self.url), "" if self.is_web else next(filter(None, endpoints), ""))
 
     def stat(self) -> Stat | None:
         """The file's size and version; None for a folder."""
@@ -97,20 +105,43 @@ class Address:
         return self.files()
 
     def files(self, depth: int | None = None) -> dict[str, Stat]:
-        """Every file under this folder, by its path from here."""
+        """Every file under this folder, by its path from here. A folder that fails to list is an error.
 
-        def find(filesystem: Any, path: str) -> dict[str, Stat]:
-            prefix = path.rstrip("/") + "/"
-            # Left to itself, fsspec takes a folder that failed to list for an empty one.
-            options = {} if "s3" in filesystem.protocol else {"on_error": "raise"}
-            found = filesystem.find(prefix if self.is_web else path, depth, detail=True, **options)
+        fsspec's own walk would take such a folder for an empty one.
+        """
+        if depth is None and "s3" in self._filesystem().protocol:
+            # One listing of all the keys, in which there is no folder to lose.
+            return self.request(lambda store, path: _by_name(path, store.find(path, detail=True)))
+        found: dict[str, Stat] = {}
+        folders = [""]
+        for _ in range(depth or _DEEPEST):
+            listings = in_order(lambda folder: (self / folder)._children(), folders)
+            below = []
+            for folder, children in zip(folders, listings, strict=True):
+                found.update({folder + name: stat for name, stat in children.items() if stat})
+                below += [f"{folder}{name}/" for name, stat in children.items() if not stat]
+            if not (folders := below):
+                break
+        if folders and depth is None:
+            raise OSError(f"{self} has folders over {_DEEPEST} deep: does a link in it lead back to it?")
+        return found
+
+    def _children(self) -> dict[str, Stat | None]:
+        """What lies directly in this folder. Folders have no Stat."""
+        if self.is_web:
+            folder, mark, query = self.url.partition("?")
+            page = self.sibling(f"{folder.rstrip('/')}/{mark}{query}")
+            names = linked_names(page.url, page.fetch(None))
+            return {name.rstrip("/"): None if name.endswith("/") else Stat.of({}) for name in names}
+
+        def listed(store: Any, path: str) -> dict[str, Stat | None]:
             return {
-                (unquote if self.is_web else str)(name.removeprefix(prefix)): Stat.of(details)
-                for name, details in found.items()
-                if name.startswith(prefix) and not name.endswith("/") and not (self.is_web and "?" in name)
+                PurePosixPath(item["name"]).name: None if item["type"] == "directory" else Stat.of(item)
+                for item in store.ls(path, detail=True)
+                if item["name"].strip("/") != path.strip("/")  # The folder's own placeholder.
             }
 
-        return self.request(find)
+        return self.request(listed)
 
     def fetch(self, size: int | None, start: int = 0, stop: int | None = None) -> bytes:
         """A range of a file of `size` bytes, or all of it; also all of it if the server ignores ranges."""
@@ -118,7 +149,10 @@ class Address:
         def get(filesystem: Any, path: str) -> bytes:
             # A range spares s3fs a request for the size.
             end = size if stop is None else stop
-            data = filesystem.cat_file(path, start=start, end=end) if end else filesystem.cat_file(path)
+            bounds: dict[str, Any] = {"start": start, "end": end} if end else {}
+            if end and self.url.startswith("hf://"):
+                bounds["cache_type"] = "none"  # It would read megabytes ahead.
+            data = filesystem.cat_file(path, **bounds)
             if end is not None and len(data) not in (end - start, size):
                 raise EOFError(f"{len(data):,} of {end - start:,} bytes arrived")
             return data
@@ -143,7 +177,7 @@ class Address:
     def _explained(self, error: Exception) -> OSError:
         # Over HTTP, fsspec reports every failure as a missing file, with the real one as its cause.
         cause = error.__cause__ if self.is_web and error.__cause__ else error
-        status = getattr(cause, "status", None)
+        status = _status_of(cause)
         reason = secrets.scrubbed(f"{type(cause).__name__}: {cause}")
         if isinstance(cause, FileNotFoundError) or status in (404, 410):
             return FileNotFoundError(f"{self} does not exist")
@@ -152,10 +186,13 @@ class Address:
             or status in (401, 403)
             or "Credentials" in type(cause).__name__
         ):
-            return PermissionError(
-                f"access to {self} was refused ({reason}): check the credentials, or for a public bucket "
-                "pass storage_options={'anon': True}"
-            )
+            advice = "check the credentials, or for a public bucket pass storage_options={'anon': True}"
+            if self._lost_credentials:
+                advice = (
+                    "the credentials in a pickle serve only the user and the cache folder that made it, so "
+                    "put them in the environment, or open the data set here"
+                )
+            return PermissionError(f"access to {self} was refused ({reason}): {advice}")
         if isinstance(cause, TypeError | NotImplementedError) or "Validation" in type(cause).__name__:
             return OSError(f"{self} cannot be read ({reason}): check the address and storage_options")
         return ConnectionError(f"{self} could not be read in {len(RETRY_WAITS) + 1} attempts ({reason})")
@@ -188,11 +225,35 @@ class Address:
         raise failure
 
 
+def _unsealed(public: tuple[str, dict[str, Any]], sealed: bytes) -> Address:
+    whole = sealing.unseal(sealed)
+    address = Address(*(whole or public))
+    address._lost_credentials = whole is None
+    return address
+
+
+def _status_of(error: BaseException) -> object:
+    """The HTTP status, wherever each library keeps it."""
+    if type(error) is OSError and str(error).startswith("Forbidden"):  # gcsfs
+        return 403
+    holders = (error, getattr(error, "response", None))
+    found = (getattr(holder, name, None) for holder in holders for name in ("status", "status_code", "code"))
+    return next(filter(None, found), None)
+
+
+def _by_name(folder: str, found: Mapping[str, Mapping[str, Any]]) -> dict[str, Stat]:
+    prefix = folder.rstrip("/") + "/"
+    files = (name for name in found if name.startswith(prefix) and not name.endswith("/"))
+    return {name.removeprefix(prefix): Stat.of(found[name]) for name in files}
+
+
 def _tuned(protocol: str, options: dict[str, Any]) -> dict[str, Any]:
     """Enough connections, no endless wait, and no retries nested inside ours; the user's settings win."""
     if protocol in ("s3", "s3a"):
         ours = {"max_pool_connections": CONNECTIONS, "retries": {"total_max_attempts": 1}}
         return {**options, "config_kwargs": {**ours, **options.get("config_kwargs", {})}}
+    if protocol == "hf":  # It keeps its listings whatever it is told, so each opening needs one of its own.
+        return {"skip_instance_cache": True, **options}
     if protocol in ("http", "https"):
         import aiohttp
 

@@ -5,7 +5,8 @@ from pathlib import Path, PurePosixPath
 from feedline.errors import DataError
 from feedline.io import cache
 from feedline.io.address import Address, FileChangedError, Stat
-from feedline.io.find import in_order, is_hidden
+from feedline.io.find import files_under
+from feedline.io.parallel import in_order
 from feedline.io.ranges import CHUNK_BYTES, RemoteFile
 
 _CHUNKS_AT_ONCE = 8
@@ -16,7 +17,7 @@ def local_copy(address: Address) -> Path:
     # Hidden names include "..", which a server could use to reach outside the copy.
     name = PurePosixPath(str(address)).name.lstrip(".") or "data"
     stat = address.stat()
-    parts = [""] if stat else sorted(part for part in address.files() if part and not is_hidden(part))
+    parts = [""] if stat else files_under(address)
     stats = [stat] if stat else list(in_order(lambda part: (address / part).stat(), parts))
     files = {part: stat for part, stat in zip(parts, stats, strict=True) if stat}
     size = sum(stat.size or 0 for stat in files.values())

@@ -1,29 +1,26 @@
 """From what a user names (a file, a folder, a pattern, or a list of those) to the files themselves."""
 
-import collections
 import fnmatch
-import glob
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from feedline.aliases import PathLike
 from feedline.errors import DataError
 from feedline.io import cache
 from feedline.io.address import Address
+from feedline.io.listing import is_clutter
+from feedline.io.parallel import THREADS as THREADS
+from feedline.io.parallel import in_order as in_order
 from feedline.io.ranges import LocalFile, RandomFile, RemoteFile
+from feedline.printing import safe_message
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Paths = PathLike | Sequence[PathLike]
 Chooser = Callable[[str, list[str], bool], list[str]]
 """Picks among the names that a place stands for, given the place and whether it is a folder."""
 
-THREADS = 16
 _MOST_FILES = 1_000_000
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
@@ -51,21 +48,10 @@ def find_files(paths: Paths | Address, suffixes: tuple[str, ...], choose: Choose
     return found
 
 
-def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS
-) -> Iterator[Result]:
-    """`map` on threads, which stay only a little ahead of the caller."""
-    pool = ThreadPoolExecutor(threads, "feedline-open")
-    running: collections.deque[Future[Result]] = collections.deque()
-    try:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+def files_under(folder: Path | Address) -> list[str]:
+    """The path from `folder` of each file at any depth, hidden ones apart. It is all of them or an error."""
+    names = folder.files() if isinstance(folder, Address) else _local_matches(Path("**"), folder)[1]
+    return sorted(name for name in names if not is_hidden(name))
 
 
 def is_hidden(path: str) -> bool:
@@ -95,13 +81,13 @@ def _files_at(place: Path | Address, suffixes: tuple[str, ...], choose: Chooser)
     if is_pattern:
         root, names = _remote_matches(place) if isinstance(place, Address) else _local_matches(place)
         if not names:
-            raise FileNotFoundError(f"{place} does not exist, and matches no file")
+            raise FileNotFoundError(safe_message(f"{place} does not exist, and matches no file"))
     elif file := _opened(place):
         return [file] if choose(str(place), [file.name], False) else []
     else:
         root = place
-        listed = place.files() if isinstance(place, Address) else _local_matches(Path("**"), place)[1]
-        names = [name for name in listed if name.lower().endswith(suffixes) and not is_hidden(name)]
+        listed = files_under(place)
+        names = [name for name in listed if name.lower().endswith(suffixes)]
         if not names:
             raise DataError(f"{place} holds no {suffixes[0]} file")
     names = choose(str(place), names, not is_pattern)
@@ -109,8 +95,46 @@ def _files_at(place: Path | Address, suffixes: tuple[str, ...], choose: Chooser)
 
 
 def _local_matches(pattern: Path, root: Path = Path()) -> tuple[Path, list[str]]:
-    names = glob.glob(str(pattern), root_dir=root, recursive=True)  # noqa: PTH207
-    return root, [name for name in names if not (root / name).is_dir()]
+    """As `glob` finds them, except that it would take a folder that cannot be read for an empty one."""
+    parts = [*pattern.parts, "*"] if pattern.name == "**" else pattern.parts
+    try:
+        return root, [*dict.fromkeys(_matches(root, "", parts, frozenset()))]
+    except OSError as error:
+        raise DataError(f"{error.filename} cannot be listed: {error.strerror}") from error
+
+
+def _matches(root: Path, path: str, parts: Sequence[str], above: frozenset[Path]) -> Iterator[str]:
+    part, *rest = parts
+    if not re.search(r"[*?[]", part):
+        path = os.path.join(path, part)  # noqa: PTH118
+        if rest:
+            yield from _matches(root, path, rest, above)
+        elif _is_file_or_link(root / path):
+            yield path
+        return
+    try:
+        children = [
+            child for child in os.scandir(root / path) if part[0] == "." or not is_clutter(child.name)
+        ]
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if part == "**":
+        if (folder := (root / path).resolve()) in above:  # A link back to a folder that holds it.
+            return
+        yield from _matches(root, path, rest, above)
+        above, rest = above | {folder}, [part, *rest]
+    prefix = f"{path.rstrip('/')}/" if path else ""
+    for child in children:
+        if fnmatch.fnmatch(child.name, part) and child.is_dir() == bool(rest):
+            yield from _matches(root, prefix + child.name, rest, above) if rest else [prefix + child.name]
+
+
+def _is_file_or_link(path: Path) -> bool:
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return not path.is_dir()
 
 
 def _remote_matches(pattern: Address) -> tuple[Address, list[str]]:

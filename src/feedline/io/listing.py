@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -106,7 +107,9 @@ def _read(root: Path, path: str, stamp: tuple[int, ...]) -> Folder:
             elif is_image_name(name):
                 images.append(name)
             elif entry.is_symlink() and not entry.is_file():
-                # A link to a disk that is not mounted: its folder can appear without this one changing.
+                if not re.search(r"\.\w{1,4}$", name):  # Left out, a class would shift the others' labels.
+                    raise DataError(f"{entry.path} is a link to nothing: mount its disk, or remove it")
+                # What it points to can appear without this folder changing.
                 stamp = (0, 0, 0, 0)
     prefix = f"{path}/" if path else ""
     return Folder(stamp, _join(prefix, sorted(images)), _join(prefix, sorted(folders)))

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import stat
 import uuid
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from feedline.aliases import PathLike
+from feedline.printing import safe_message
 
 
 def cache_folder() -> Path:
@@ -34,6 +36,13 @@ def file_identity(path: PathLike) -> tuple[str, int, int, int]:
     return str(Path(path).resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def local_path(path: PathLike) -> Path:
+    """For what reads or writes only local files. An address would pass for an odd path, and be quoted whole."""
+    if re.match(r"\w\w+:/", os.fspath(path)):
+        raise ValueError(safe_message(f"{path} must be a local path, not an address"))
+    return Path(path).expanduser()
+
+
 def bytes_in(path: Path) -> int:
     """The size of a file, or of all in a folder. Links are not followed, and what has gone counts as nothing."""
     try:
@@ -46,7 +55,7 @@ def bytes_in(path: Path) -> int:
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` if the block ends well."""
-    target = Path(path)
+    target = local_path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.partial")
     try:

@@ -4,7 +4,6 @@ import json
 import os
 import zipfile
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from feedline.aliases import Array, PathLike
 from feedline.columns.column import Source
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
-from feedline.io.storage import atomic_write
+from feedline.io.storage import atomic_write, local_path
 from feedline.partition.fingerprint import digest
 from feedline.partition.ids import Ids, checked_ids
 from feedline.partition.recipe import Recipe
@@ -53,12 +52,12 @@ def write(path: PathLike, parts: Parts) -> None:
     }
     arrays: dict[str, Any] = {f"noisy{place}": dataset.column(name) for place, name in enumerate(true_labels)}
     arrays.update(rows=narrowed(rows), offsets=narrowed(offsets))
-    with atomic_write(Path(path).expanduser()) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def read(path: PathLike, dataset: Dataset) -> Parts:
-    file = Path(path).expanduser().open("rb")
+    file = local_path(path).open("rb")
     try:
         with file:
             header, arrays = _unpack(path, file)
