@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from torchvision.transforms import InterpolationMode
+from torchvision import transforms
+from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F
 
 from feedline import transforms as T
 from feedline.transforms import matrices
 from feedline.transforms.arguments import fill_of
 from feedline.transforms.base import Transform
-from feedline.transforms.warps import warp
 from tests.support.images import levels, loaded, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
@@ -34,7 +34,7 @@ class Fixed(Transform):
         self.make, self.kind = make, kind
 
     def plan(self, planner):
-        warp(planner, self.make(planner.heights, planner.widths), self.kind, fill_of(9))
+        planner.warp(self.make(planner.heights, planner.widths), self.kind, fill_of(9))
 
 
 def assert_as_pillow(image, ours, theirs):
@@ -144,3 +144,11 @@ def test_each_channel_of_bytes_and_floats_is_warped_on_its_own(kind, channels):
 
 def test_an_image_too_wide_for_fixed_point():
     assert_as_pillow(noise(3, 40_000, 1), T.RandomRotation((0.003, 0.003)), lambda p: F.rotate(p, 0.003))
+
+
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("angle", [90, 180, 270])
+def test_quarter_turns_round_as_each_version_of_torchvision(angle, kind):
+    for version in (transforms, v2):
+        theirs = version.RandomAffine((angle, angle), interpolation=InterpolationMode(kind))
+        assert_as_pillow(noise(32, 32, 3), [theirs], theirs)

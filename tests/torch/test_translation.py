@@ -57,7 +57,7 @@ STEPS = {
     "bicubic": (lambda tv, white: tv.Resize([44], BICUBIC), ARITHMETIC),
     "nearest": (lambda tv, white: tv.Resize(17, NEAREST), PILLOW),
     "aliased": (lambda tv, white: tv.Resize(13, antialias=False), PILLOW),
-    "lanczos": (lambda tv, white: tv.Resize(13, InterpolationMode.LANCZOS), []),
+    "lanczos": (lambda tv, white: tv.Resize(13, InterpolationMode.LANCZOS), PILLOW),
     "resized crop": (lambda tv, white: tv.RandomResizedCrop(19, (2, 2)), ALL),
     "brightness": (lambda tv, white: tv.ColorJitter(brightness=(1.25, 1.25)), ARITHMETIC),
     "contrast": (lambda tv, white: tv.ColorJitter(contrast=(0.75, 0.75)), ARITHMETIC),

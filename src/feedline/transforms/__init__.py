@@ -4,7 +4,13 @@ from feedline.transforms.arguments import InterpolationMode
 from feedline.transforms.choice import RandomApply, RandomChoice
 from feedline.transforms.colour import ColorJitter, Grayscale, Normalize, ToTensor
 from feedline.transforms.compose import Compose, Lambda, Views
-from feedline.transforms.degrading import Cutout, GaussianBlur, GaussianNoise, RandomErasing
+from feedline.transforms.degrading import (
+    Cutout,
+    GaussianBlur,
+    GaussianNoise,
+    PillowGaussianBlur,
+    RandomErasing,
+)
 from feedline.transforms.detection import (
     RandomIoUCrop,
     RandomPhotometricDistort,
@@ -24,6 +30,7 @@ from feedline.transforms.geometry import (
 from feedline.transforms.mixing import CutMix, MixUp
 from feedline.transforms.policies import AutoAugment, AutoAugmentPolicy, RandAugment, TrivialAugmentWide
 from feedline.transforms.scaling import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
+from feedline.transforms.timm_policy import TimmRandAugment
 from feedline.transforms.tokens import MaskTokens
 from feedline.transforms.tone import (
     RandomAdjustSharpness,
@@ -54,6 +61,7 @@ __all__ = [
     "MixUp",
     "Normalize",
     "Pad",
+    "PillowGaussianBlur",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",
@@ -81,6 +89,7 @@ __all__ = [
     "Resize",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "TimmRandAugment",
     "ToTensor",
     "TrivialAugmentWide",
     "Views",

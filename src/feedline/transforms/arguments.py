@@ -9,14 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.errors import one_of, whole_number
-from feedline.transforms.plans import FILTERS
+from feedline.transforms.plans import ALIASED_BILINEAR, FILTERS, WARP_FILTERS
 
 
 class InterpolationMode(enum.StrEnum):
+    """The filters of resizing, under torchvision's names. Warps have only the first four.
+
+    Examples
+    --------
+    >>> T.Resize(8, T.InterpolationMode.LANCZOS).interpolation
+    'lanczos'
+    """
+
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
+    LANCZOS = "lanczos"
+    BOX = "box"
+    HAMMING = "hamming"
 
 
 class Fill(NamedTuple):
@@ -24,16 +35,28 @@ class Fill(NamedTuple):
     mask: tuple[float, ...]
 
 
-_OTHER_FILTER_NAMES: dict[Any, str] = {0: "nearest", "nearest-exact": "nearest", 2: "bilinear", 3: "bicubic"}
+_PILLOWS_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
+_OTHER_FILTER_NAMES: dict[Any, str] = {**dict(enumerate(_PILLOWS_FILTERS)), "nearest-exact": "nearest"}
 
 
-def filter_name(interpolation: Any, antialias: bool | None = True) -> str:
-    """From a string, a member of torchvision's InterpolationMode or ours, or one of Pillow's numbers."""
-    name = getattr(interpolation, "value", interpolation)
-    name = one_of("interpolation", _OTHER_FILTER_NAMES.get(name, name), FILTERS)
-    if antialias is False and name != "nearest":
-        raise ValueError("resizing is always antialiased, as it is on Pillow images: remove antialias=False")
-    return name
+def filter_name(interpolation: str | int, antialias: bool | None = True) -> str:
+    """One of FILTERS, for resizing."""
+    name = one_of("interpolation", _name_of(interpolation), FILTERS)
+    if antialias is not False or name in ("nearest", FILTERS[ALIASED_BILINEAR]):
+        return name
+    if name != "bilinear":
+        raise ValueError(f"{name} resizing is always antialiased: remove antialias=False, or use bilinear")
+    return FILTERS[ALIASED_BILINEAR]
+
+
+def warp_filter_name(interpolation: str | int) -> str:
+    """One of WARP_FILTERS."""
+    return one_of("interpolation", _name_of(interpolation), WARP_FILTERS)
+
+
+def _name_of(interpolation: str | int) -> str:
+    name: Any = getattr(interpolation, "value", interpolation)
+    return _OTHER_FILTER_NAMES.get(name, name)
 
 
 def listed(values: Any) -> list[Any]:

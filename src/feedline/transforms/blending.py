@@ -8,9 +8,10 @@ from numba import types
 from numba.extending import intrinsic
 
 from feedline.aliases import Array
+from feedline.native import halves
 from feedline.native.jit import helper, kernel
 
-_HALF, _FLOAT, _SHORT, _WORD = ir.HalfType(), ir.FloatType(), ir.IntType(16), ir.IntType(32)
+_FLOAT = ir.FloatType()
 
 
 def blend_with_previous(images: Array, kept: float) -> None:
@@ -43,11 +44,9 @@ def _blend(values: Array, previous: Array, own: np.float32, other: np.float32) -
 
 @intrinsic
 def _widened(_: Any, stored: Any) -> Any:
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        if stored == types.uint16:
-            return builder.fpext(builder.bitcast(arguments[0], _HALF), _FLOAT)
-        if stored == types.int16:
-            return builder.bitcast(builder.shl(builder.zext(arguments[0], _WORD), _WORD(16)), _FLOAT)
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        if stored.bitwidth == 16:
+            return halves.widened(context, builder, arguments[0], stored)
         return builder.uitofp(arguments[0], _FLOAT) if stored == types.uint8 else arguments[0]
 
     return types.float32(stored), generate
@@ -57,14 +56,10 @@ def _widened(_: Any, stored: Any) -> Any:
 def _narrowed(_: Any, value: Any, like: Any) -> Any:
     """The nearest value of the type of `like`."""
 
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         value = arguments[0]
-        if like == types.uint16:
-            return builder.bitcast(builder.fptrunc(value, _HALF), _SHORT)
-        if like == types.int16:
-            word = builder.bitcast(value, _WORD)
-            to_even = builder.add(builder.and_(builder.lshr(word, _WORD(16)), _WORD(1)), _WORD(0x7FFF))
-            return builder.trunc(builder.lshr(builder.add(word, to_even), _WORD(16)), _SHORT)
+        if like.bitwidth == 16:
+            return halves.narrowed(context, builder, value, like)
         return (
             builder.fptoui(builder.fadd(value, _FLOAT(0.5)), ir.IntType(8)) if like == types.uint8 else value
         )

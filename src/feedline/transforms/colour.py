@@ -43,6 +43,7 @@ class ColorJitter(Transform):
         low, high = np.array([ends or (0, 0) for ends in ranges.values()]).T
         factors = between(draws[:, :4], low, high).astype(np.float32)
         order = draws[:, 4:].argsort(axis=1, kind="stable")
+        require_colours(planner, "ColorJitter")
         planner.expect_unit_range()
         planner.step("jitter", np.hstack([operations[order], np.take_along_axis(factors, order, axis=1)]))
 
@@ -57,6 +58,7 @@ class Grayscale(Transform):
         one_of("num_output_channels", self.num_output_channels, (1, 3))
 
     def plan(self, planner: Planner) -> None:
+        require_colours(planner, "Grayscale")
         if planner.channels >= 3:
             planner.step("grey", np.empty((len(planner), 0)))
         if planner.channels != self.num_output_channels:
@@ -84,6 +86,8 @@ class Normalize(Transform):
                 f"Normalize has mean {self.mean} and std {self.std}, which look like a 0..255 scale, "
                 "but 8-bit images are scaled to 0..1 first: divide both by 255"
             )
+        is_for_unit_range = min(self.mean) >= 0 and max(self.mean) <= 1 and max(map(abs, self.std)) < 1
+        planner.normalizes_unit_range |= is_for_unit_range and not (planner.eight_bit or planner.normalized)
         planner.normalize(self.mean, self.std)
 
 
@@ -93,6 +97,15 @@ class ToTensor(Transform):
 
     def plan(self, planner: Planner) -> None:
         planner.unit_scale = True
+
+
+def require_colours(planner: Planner, what: str) -> None:
+    """Refuse images of many bands, of which `what` would change only the first three."""
+    if planner.channels > 4:
+        raise ValueError(
+            f"{what} is for grey or colour images, but these have {planner.channels} bands. "
+            "Geometry, blur, noise, erasing and Normalize take any number"
+        )
 
 
 def _jitter_range(

@@ -13,6 +13,8 @@ from feedline.transforms.base import Transform
 from feedline.transforms.geometry import ATTEMPTS, between, offset, rounded
 from feedline.transforms.planner import Planner
 
+_WIDEST_BLUR = 1e4  # Far wider than any use, and it keeps the sums of bytes within 32 bits.
+
 
 @dataclass(frozen=True)
 class GaussianBlur(Transform):
@@ -39,6 +41,42 @@ class GaussianBlur(Transform):
             lambda i: f"an image of {heights[i]}x{widths[i]} is too small for kernel_size {self.kernel_size}",
         )
         planner.step("blur", _table(planner, between(planner.draw(1)[0], *self.sigma), down, across))
+
+
+@dataclass(frozen=True)
+class PillowGaussianBlur(Transform):
+    """Blur as Pillow's `ImageFilter.GaussianBlur` does, which MoCo, DINO and DeiT III train with.
+
+    It is three box blurs along each axis, whose edges repeat. Its time does not depend on the radius.
+
+    Parameters
+    ----------
+    radius : float or (min, max)
+        The standard deviation, in pixels.
+    p : float
+        The probability of blurring an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[0, 0, 255, 0, 0]]], np.uint8))
+    >>> next(iter(fl.Loader(data, 1, transform=[T.PillowGaussianBlur(1)], dtype="uint8"))).image.ravel()
+    array([ 15,  56, 113,  56,  15], dtype=uint8)
+    """
+
+    radius: float | tuple[float, float] = (0.1, 2.0)
+    p: float = 1.0
+    random = True
+
+    def __post_init__(self) -> None:
+        ends = arguments.listed(self.radius)
+        radius = arguments.interval("radius", ends * (2 if len(ends) == 1 else 1), 0, _WIDEST_BLUR)
+        self._settle(radius=radius, p=arguments.probability(self.p))
+
+    def plan(self, planner: Planner) -> None:
+        chance, strength = planner.draw(2)
+        radii = between(strength, *arguments.listed(self.radius))
+        with planner.only(chance < self.p):
+            planner.step("pillow blur", radii[:, None])
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class OpenStage:
         self._count = len(heights)
         self._filter: int | None = None
         self._padding_mode = p.CONSTANT
-        self.levels = p.neutral_levels()
+        self._levels: dict[int, Array] = {}
         self.converts = False
         """Whether it scales, shifts or turns bytes into floats. That comes last, after any pad or resize."""
         self.names: list[str] = []
@@ -29,8 +29,9 @@ class OpenStage:
     def can_pad(self, mode: int, fill: Array) -> bool:
         if self.converts or self._resized is not None:
             return False
-        same_constant = mode == self._padding_mode == p.CONSTANT and np.array_equal(fill, self.levels[p.FILL])
-        return self._window is None or same_constant
+        if self._window is None:
+            return True
+        return mode == self._padding_mode == p.CONSTANT and np.array_equal(fill, self._levels[p.FILL])
 
     def can_resize(self) -> bool:
         # Nearest sampling is not symmetric, and transposing changes the order of the passes.
@@ -47,11 +48,14 @@ class OpenStage:
             self._window = [0, 0, *self._source[2:]]
         else:
             self._forget_outside_window(self._window)
-        self._padding_mode, self.levels[p.FILL] = mode, fill
+        self._padding_mode, self._levels[p.FILL] = mode, fill
         self.crop(*rectangle)
 
     def resize(self, heights: Any, widths: Any, filter: int) -> None:
         self._resized, self._output, self._filter = [heights, widths], [0, 0, heights, widths], filter
+
+    def normalize(self, mean: Array, std: Array) -> None:
+        self._levels[p.MEAN], self._levels[p.STD], self.converts = mean, std, True
 
     def orient(self, orientation: Array) -> None:
         if self._orientation is None:
@@ -74,8 +78,12 @@ class OpenStage:
         for field, values in enumerate(fields):
             if isinstance(values, np.ndarray) or values:
                 geometry[:, field] = values
+        levels = np.zeros((3, max(channels, p.FEWEST_LEVELS)), np.float32)
+        levels[p.STD] = 1
+        for row, values in self._levels.items():
+            levels[row, : len(values)] = values
         names = tuple(dict.fromkeys(self.names))
-        return p.Stage(geometry, sizes, self._padding_mode, self._filter, self.levels, channels, dtype, names)
+        return p.Stage(geometry, sizes, self._padding_mode, self._filter, levels, channels, dtype, names)
 
     def _unoriented(self, frame: list[Any], top: Any, left: Any, height: Any, width: Any) -> tuple[Any, ...]:
         """A rectangle of the oriented image, as a rectangle of `frame`."""

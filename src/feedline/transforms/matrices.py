@@ -43,6 +43,13 @@ def about(linear: Linear, centre: Any, shift: Any = (0, 0)) -> Matrix:
     return a, b, a * x + b * y + centre[0], d, e, d * x + e * y + centre[1]
 
 
+def about_as_v2(linear: Linear, centre: Any, shift: Any) -> Matrix:
+    """`about`, added up in the order of torchvision's v2. At quarter turns the last bit decides whole levels."""
+    a, b, d, e = linear
+    x, y = centre[0] + shift[0], centre[1] + shift[1]
+    return a, b, centre[0] - a * x - b * y, d, e, centre[1] - d * x - e * y
+
+
 def expanded(
     matrix: Matrix, heights: Array, widths: Array, square_turns: Array
 ) -> tuple[Matrix, Array, Array]:

@@ -76,6 +76,10 @@ class Planner:
     dtype: np.dtype[Any]
     eight_bit: bool
     """Whether the pixels are bytes, or bytes divided by 255."""
+    needs_unit_range: str | None
+    """A transform that is only right if the floats of the source, or of the last Lambda, lie in 0..1."""
+    normalizes_unit_range: bool
+    """Whether a Normalize takes those floats to be on that scale."""
 
     def __init__(
         self,
@@ -100,8 +104,6 @@ class Planner:
         self.unit_scale = False
         """Whether the user, having passed ToTensor or Normalize, thinks of the pixels as floats."""
         self.normalized = False
-        self.needs_unit_range: str | None = None
-        """A transform that is only right if a float source lies in 0..1."""
         self._keys, self._returned = keys, iter(returned)
         self._uses: Counter[tuple[int, str]] = Counter()
         self._name = ""
@@ -226,10 +228,11 @@ class Planner:
         )
         source_size = source_size or (heights, widths)
         self._record(moves.Warp(matrix, interpolation, fill, source_size, self._active_flags()))
-        parameters = np.zeros((p.WARP_FIELDS, len(self)))
+        levels = self.fill_levels(fill.image)
+        parameters = np.zeros((p.WARP_FILL + len(levels), len(self)))
         parameters[: len(matrix)] = matrix
         parameters[p.SOURCE_SIZE : p.WARP_FILL] = source_size
-        parameters[p.WARP_FILL :] = self.fill_levels(fill.image)[:, None]
+        parameters[p.WARP_FILL :] = levels[:, None]
         self.step(f"{interpolation} {'affine' if len(matrix) == 6 else 'perspective'}", parameters.T)
 
     def step(self, kind: str, parameters: Array) -> None:
@@ -260,11 +263,8 @@ class Planner:
     def normalize(self, mean: Sequence[float], std: Sequence[float]) -> None:
         self._require_all("normalise")
         stage = self._stage(lambda stage: not stage.converts)
-        stage.levels[p.MEAN], stage.levels[p.STD] = (
-            self.per_channel("mean", mean, 0),
-            self.per_channel("std", std, 1),
-        )
-        stage.converts = self.unit_scale = self.normalized = True
+        stage.normalize(self.per_channel("mean", mean, 0), self.per_channel("std", std, 1))
+        self.unit_scale = self.normalized = True
         self.dtype, self.eight_bit = FLOATS, False
 
     def call(self, function: Callable[..., Any], aligned: bool = False) -> None:
@@ -276,14 +276,14 @@ class Planner:
         self._begin(shapes)
 
     def per_channel(self, name: str, values: Sequence[float], unused: float) -> Array:
-        """One value for all channels or one for each, as four floats."""
+        """One value for all channels or one for each, as floats padded with `unused`."""
         if len(values) not in (1, self.channels):
             raise ValueError(
                 f"{self._name} has {len(values)} values of {name}, but the images have {self.channels} channel(s)"
             )
-        four = np.full(4, unused, np.float32)
-        four[: self.channels] = values
-        return four
+        levels = np.full(max(self.channels, p.FEWEST_LEVELS), unused, np.float32)
+        levels[: self.channels] = values
+        return levels
 
     def fill_levels(self, fill: Sequence[float]) -> Array:
         """A fill colour on the scale of the pixels as they now are."""
@@ -298,6 +298,7 @@ class Planner:
         self.heights, self.widths = shapes.sizes[:, 0].copy(), shapes.sizes[:, 1].copy()
         self.channels, self.dtype = shapes.channels, shapes.dtype
         self.eight_bit = self.dtype == BYTES
+        self.needs_unit_range, self.normalizes_unit_range = None, False
         self._passes: list[p.Stage | p.Step] = []
         self._open: OpenStage | None = OpenStage(self.heights, self.widths)
 

@@ -22,18 +22,22 @@ FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE = 1, 2, 4
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 CONSTANT, EDGE, REFLECT, SYMMETRIC = range(4)
-FILTERS = ("nearest", "bilinear", "bicubic")
-NEAREST, BILINEAR, BICUBIC = range(3)
+FILTERS = ("nearest", "bilinear", "bicubic", "lanczos", "box", "hamming", "bilinear without antialiasing")
+NEAREST, BILINEAR, BICUBIC, LANCZOS, BOX, HAMMING, ALIASED_BILINEAR = range(len(FILTERS))
+FILTER_RADII = (0.0, 1.0, 2.0, 3.0, 0.5, 1.0, 1.0)
+WARP_FILTERS = FILTERS[: BICUBIC + 1]
 
 # The rows of `Stage.levels`.
 FILL, MEAN, STD = range(3)
+FEWEST_LEVELS = 4
+"""Values by channel are padded to at least this many, which kernels read at once."""
 
 # The operations of a "jitter" step.
 SKIP, BRIGHTNESS, CONTRAST, SATURATION, HUE = range(5)
 
 # The parameters of a warp: eight coefficients (see `matrices`), the height and width of the top left part of
-# the image that is the source, and the fill of four channels.
-SOURCE_SIZE, WARP_FILL, WARP_FIELDS = 8, 10, 14
+# the image that is the source, and the fill of each channel.
+SOURCE_SIZE, WARP_FILL = 8, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +52,7 @@ class Stage:
     filter: int | None
     """None where nothing is resized."""
     levels: Array
-    """(3, 4) float32: FILL, MEAN and STD for each channel. MEAN and STD apply where the result is float."""
+    """(3, max(channels, 4)) float32: FILL, MEAN and STD by channel. The last two apply to float results."""
     channels: int
     """Of the result. Fewer than the input has keeps the first; more repeats its only one."""
     dtype: np.dtype[Any]
@@ -72,7 +76,7 @@ class Stage:
         if self.filter is None or geometry[:, WINDOW_TOP:WINDOW_HEIGHT].any() or (window != size).any():
             return geometry[:, :WINDOW_TOP].astype(np.int64)
         scale = window / resized
-        reach = np.maximum(scale, 1) * self.filter + 1  # A filter's number is also its radius.
+        reach = np.maximum(scale, 1) * FILTER_RADII[self.filter] + 1
         low = np.maximum(start * scale - reach, 0).astype(np.int64)
         high = np.minimum(np.ceil((start + kept) * scale + reach), size).astype(np.int64)
         return np.hstack([corner + low, high - low])
@@ -111,8 +115,3 @@ class Plan:
     def last(self) -> Stage:
         """The stage that sets the size, channels and dtype of the result."""
         return next(item for item in reversed(self.passes) if isinstance(item, Stage))
-
-
-def neutral_levels() -> Array:
-    """The levels that change nothing."""
-    return np.array([[0] * 4, [0] * 4, [1] * 4], np.float32)

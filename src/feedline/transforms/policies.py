@@ -1,6 +1,7 @@
 """Augmentation policies: tables that give each image an operation, and a magnitude for it."""
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,7 @@ class _Policy(Transform):
 
     def __post_init__(self) -> None:
         self._settle(
-            interpolation=arguments.filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
+            interpolation=arguments.warp_filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
         )
 
     def _farthest_move(self, side: Array) -> Any:
@@ -53,32 +54,46 @@ class _Policy(Transform):
         moves = (operations == _MOVE_X) | (operations == _MOVE_Y)
         magnitudes = _evenly(np.where(moves, farthest, strongest[operations]), bins, count)
         magnitudes = np.where(signs < 0.5, -magnitudes, magnitudes)
+        bits = 8 - np.rint(bins.astype(np.float32) / np.float32((count - 1) / self._bits_lost))
+        thresholds = 255 * (count - 1 - bins) / (count - 1)
+        amounts = np.select(
+            [moves, operations <= _ROTATE, operations <= _SHARPEN, operations == _POSTERIZE],
+            [np.trunc(magnitudes), magnitudes, 1 + magnitudes, bits],
+            thresholds,
+        )
+        perform(planner, operations, amounts, {self.interpolation: np.ones(len(planner), bool)}, self.fill)
 
-        shear_x, shear_y, across, down, degrees = magnitudes * (operations == np.c_[_SHEAR_X : _ROTATE + 1])
-        a, b, d, e = matrices.turning(degrees)
-        half = (operations == _ROTATE) / 2  # Shears keep the top left corner still.
-        linear, shift = (a, b + shear_x, d + shear_y, e), (np.trunc(across), np.trunc(down))
-        with planner.only((operations >= _SHEAR_X) & (operations <= _ROTATE)):
-            planner.warp(
-                matrices.about(linear, (widths * half, heights * half), shift),
-                self.interpolation,
-                self.fill,
-            )
 
-        with planner.only(_JITTERS[operations] > 0):
-            planner.step("jitter", np.stack([_JITTERS[operations], 1 + magnitudes], axis=1))
-        with planner.only(operations == _SHARPEN):
-            adjust(planner, "sharpness", 1 + magnitudes)
-        with planner.only(operations == _POSTERIZE):
-            lost = bins.astype(np.float32) / np.float32((count - 1) / self._bits_lost)
-            adjust(planner, "posterize", 8 - np.rint(lost))
-        with planner.only((operations == _SOLARIZE) | (operations == _INVERT)):
-            thresholds = (255 if planner.dtype == BYTES else 1) * (count - 1 - bins) / (count - 1)
-            adjust(planner, "solarize", np.where(operations == _INVERT, -np.inf, thresholds))
-        with planner.only(operations == _AUTOCONTRAST):
-            adjust(planner, "autocontrast")
-        with planner.only(operations == _EQUALIZE):
-            adjust(planner, "equalize")
+def perform(
+    planner: Planner, operations: Array, amounts: Array, filters: Mapping[str, Array], fill: arguments.Fill
+) -> None:
+    """Give each sample one of OPERATIONS, by its place there.
+
+    `amounts` are their arguments: slopes, pixels, degrees, factors, bits kept or levels in 0..255. `filters` says
+    which samples are warped with each.
+    """
+    shear_x, shear_y, across, down, degrees = amounts * (operations == np.c_[_SHEAR_X : _ROTATE + 1])
+    a, b, d, e = matrices.turning(degrees)
+    half = (operations == _ROTATE) / 2  # Shears keep the top left corner still.
+    centre = planner.widths * half, planner.heights * half
+    matrix = matrices.about((a, b + shear_x, d + shear_y, e), centre, (across, down))
+    for name, chosen in filters.items():
+        with planner.only(chosen & (operations >= _SHEAR_X) & (operations <= _ROTATE)):
+            planner.warp(matrix, name, fill)
+
+    with planner.only(_JITTERS[operations] > 0):
+        planner.step("jitter", np.stack([_JITTERS[operations], amounts], axis=1))
+    with planner.only(operations == _SHARPEN):
+        adjust(planner, "sharpness", amounts)
+    with planner.only(operations == _POSTERIZE):
+        adjust(planner, "posterize", amounts)
+    with planner.only((operations == _SOLARIZE) | (operations == _INVERT)):
+        thresholds = amounts if planner.dtype == BYTES else amounts / 255
+        adjust(planner, "solarize", np.where(operations == _INVERT, -np.inf, thresholds))
+    with planner.only(operations == _AUTOCONTRAST):
+        adjust(planner, "autocontrast")
+    with planner.only(operations == _EQUALIZE):
+        adjust(planner, "equalize")
 
 
 @dataclass(frozen=True)

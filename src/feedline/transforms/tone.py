@@ -9,6 +9,7 @@ import numpy as np
 from feedline.errors import whole_number
 from feedline.transforms import arguments
 from feedline.transforms.base import Transform
+from feedline.transforms.colour import require_colours
 from feedline.transforms.planner import BYTES, Planner
 
 _UNIT_LEVELS = np.arange(256, dtype=np.float32) / np.float32(255)
@@ -36,6 +37,7 @@ class RandomGrayscale(_Sometimes):
     p: float = 0.1
 
     def _change(self, planner: Planner) -> None:
+        require_colours(planner, "RandomGrayscale")
         if planner.channels >= 3:
             planner.step("grey", np.empty((len(planner), 0)))
 
@@ -131,5 +133,6 @@ class RandomAdjustSharpness(_Sometimes):
 
 def adjust(planner: Planner, kind: str, amount: Any = 0) -> None:
     """A step of one parameter that takes floats to lie in 0..1."""
+    require_colours(planner, f"The {kind} step")
     planner.expect_unit_range()
     planner.step(kind, np.full(len(planner), amount, np.float64)[:, None])

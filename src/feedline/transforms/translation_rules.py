@@ -98,6 +98,8 @@ def equivalent(name: str, item: Any, form: Form) -> Transform | BatchTransform:
             values["antialias"] = True
         if name == "RandomCrop" and is_second_version(item) and item.padding:
             values["padding"] = _padding_in_one_go(item)
+        if name == "RandomAffine":
+            values["v2"] = is_second_version(item)
         if name == "RandomIoUCrop":
             values["sampler_options"] = item.options
         if name == "RandomErasing" and item.value is None:
@@ -151,6 +153,8 @@ def _check_resizing(item: Any, form: Form) -> None:
     if form is Form.PILLOW:
         return
     name = arguments.filter_name(item.interpolation)
+    if name not in ("nearest", "bilinear", "bicubic"):
+        raise ValueError(f"{name} resizing is reproduced only on Pillow images")
     if name == "nearest":
         raise ValueError("nearest sampling picks other pixels on tensors than on Pillow images")
     if not item.antialias:

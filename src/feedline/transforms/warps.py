@@ -1,6 +1,6 @@
 """Rotations, affine maps and perspective, sampled as Pillow samples them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class RandomRotation(Transform):
     def __post_init__(self) -> None:
         self._settle(degrees=_angles("degrees", self.degrees), center=_point(self.center))
         self._settle(
-            interpolation=arguments.filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
+            interpolation=arguments.warp_filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
         )
 
     def plan(self, planner: Planner) -> None:
@@ -58,12 +58,13 @@ class RandomAffine(Transform):
     interpolation: Any = "nearest"
     fill: Any = 0
     center: Any = None
+    v2: bool = field(default=False, kw_only=True)
     random = True
 
     def __post_init__(self) -> None:
         self._settle(degrees=_angles("degrees", self.degrees), center=_point(self.center))
         self._settle(
-            interpolation=arguments.filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
+            interpolation=arguments.warp_filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
         )
         if self.translate is not None:
             shares = arguments.finite("translate", self.translate)
@@ -92,7 +93,8 @@ class RandomAffine(Transform):
             rounded((2 * across - 1) * most_across * widths),
             rounded((2 * down - 1) * most_down * heights),
         )
-        matrix = matrices.about(linear, self.center or (widths / 2, heights / 2), shift)
+        about = matrices.about_as_v2 if self.v2 else matrices.about
+        matrix = about(linear, self.center or (widths / 2, heights / 2), shift)
         planner.warp(matrix, self.interpolation, self.fill)
 
 
@@ -109,7 +111,7 @@ class RandomPerspective(Transform):
     def __post_init__(self) -> None:
         self._settle(distortion_scale=arguments.number("distortion_scale", self.distortion_scale, 0, 1))
         self._settle(p=arguments.probability(self.p), fill=arguments.fill_of(self.fill))
-        self._settle(interpolation=arguments.filter_name(self.interpolation))
+        self._settle(interpolation=arguments.warp_filter_name(self.interpolation))
 
     def plan(self, planner: Planner) -> None:
         heights, widths = planner.heights, planner.widths

@@ -26,6 +26,8 @@ GEOMETRY = {
     "shrink": [T.RandomResizedCrop(6), T.RandomHorizontalFlip()],
     "enlarge": [T.Resize((30, 33)), T.CenterCrop(25)],
     "rows first": [T.Resize((4, 16), interpolation="bicubic")],
+    "lanczos": [T.Resize((9, 21), interpolation="lanczos")],
+    "aliased": [T.Resize((5, 6), antialias=False)],
     "nearest": [T.Resize((9, 21), interpolation="nearest")],
     "pad and resize": [T.Pad(2, fill=77), T.Resize((10, 10)), T.RandomRot90()],
     "mirror and resize": [T.Pad(3, padding_mode="reflect"), T.RandomResizedCrop(12)],
@@ -57,6 +59,19 @@ def test_bytes_are_rendered_exactly_as_on_the_cpu(name):
 def test_floats_differ_only_by_rounding(name):
     chain = [*(GEOMETRY | COLOUR)[name], NORMALIZE]
     check(images(dtype="float32"), 3, transform=chain, tolerance=FLOAT_ERROR)
+
+
+def test_steps_that_only_the_cpu_has():
+    check(images(), 3, transform=[T.PillowGaussianBlur(), T.TimmRandAugment(), T.Resize((9, 9))], says="")
+
+
+def test_many_bands():
+    chain = [
+        T.Pad(2, fill=list(range(6))),
+        T.Resize((9, 9)),
+        T.Normalize(np.arange(6) / 9, np.arange(1, 7) / 9),
+    ]
+    check(images(channels=6), 3, transform=chain, layout="hwc")
 
 
 def test_pixels_match_torchvision():

@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from feedline.native.halves import narrowed
 from feedline.native.spans import pointer_into
 from feedline.native.vectors import LANES, VectorType, read_lanes, spread
 
@@ -63,14 +64,11 @@ def weigh_taps(_: Any, source: Any, start: Any, pitch: Any, weights: Any, first:
 def converted(_: Any, vector: Any, scaling: Any, target: Any) -> Any:
     """`vector` as the span `target` holds it: bytes as they are; otherwise (x / 255 or x, - mean) / std.
 
-    `scaling` is (mean, std, 1 / std) in float32. Numba has no half floats: a uint16 target stands for
-    float16, and an int16 one for bfloat16.
+    `scaling` is (mean, std, 1 / std) in float32. A 16-bit target holds half floats, as `native.halves` says.
     """
     floats = ir.VectorType(_FLOAT, LANES)
-    words = ir.VectorType(_INT32, LANES)
-    halves = ir.VectorType(ir.IntType(16), LANES)
 
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         value = arguments[0]
         if target.dtype == types.uint8:
             return value
@@ -88,16 +86,7 @@ def converted(_: Any, vector: Any, scaling: Any, target: Any) -> Any:
             value = _fused(builder, _fused(builder, builder.fneg(guess), std, value), inverse, guess)
         else:
             value = builder.fdiv(builder.fsub(value, mean), std)
-        if target.dtype == types.uint16:
-            return builder.bitcast(builder.fptrunc(value, ir.VectorType(ir.HalfType(), LANES)), halves)
-        if target.dtype == types.int16:
-            word, shift = builder.bitcast(value, words), _all(words, 16)
-            to_even = builder.add(
-                builder.and_(builder.lshr(word, shift), _all(words, 1)), _all(words, 0x7FFF)
-            )
-            rounded = builder.trunc(builder.lshr(builder.add(word, to_even), shift), halves)
-            return builder.select(builder.fcmp_unordered("uno", value, value), _all(halves, 0x7FC0), rounded)
-        return value
+        return narrowed(context, builder, value, target.dtype) if target.dtype.bitwidth == 16 else value
 
     return VectorType(target.dtype)(vector, scaling, target), generate
 

@@ -119,11 +119,14 @@ def _copy_pixel(image: Image, y: int, x: int, result: Image, to_y: int, to_x: in
 @routine
 def _copy(image: Image, result: Image) -> None:
     """Into planes of the same size, whose step may be -1."""
-    woven = image.plane == 1 and image.step == image.channels
+    woven = image.plane == 1 and image.step == image.channels and image.step <= 4
     if image.width < LANES or not (woven or image.step == 1):
         for y in range(image.height):
-            for x in range(image.width):
-                _copy_pixel(image, y, x, result, y, x)
+            for channel in range(image.channels):
+                start = image.origin + y * image.pitch + channel * image.plane
+                place = result.origin + y * result.pitch + channel * result.plane
+                for x in range(image.width):
+                    result.data[place + x * result.step] = image.data[start + x * image.step]
     # With constants, the commonest cases get loops that have no choices left in them.
     elif image.step == 3 and result.step < 0:
         _copy_vectors(image, 3, True, result)

@@ -48,6 +48,23 @@ def grey(table: Array, channels: int, active: Array, parameters: Array, like: Ar
                 _set_colour(image, i, (level, level, level))
 
 
+@kernel
+def permute(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    """`parameters` holds, for each of the three colours, the channel that it is taken from."""
+    for sample in range(len(table)):
+        if active[sample] and table[sample, ADDRESS] != 0:
+            image = image_at(table, sample, channels, like)
+            data, plane = image.data, image.plane
+            red, green, blue = (
+                int(parameters[sample, 0]) * plane,
+                int(parameters[sample, 1]) * plane,
+                int(parameters[sample, 2]) * plane,
+            )
+            for i in range(0, plane, LANES):
+                colour = read(data, red, i, plane), read(data, green, i, plane), read(data, blue, i, plane)
+                _set_colour(image, i, colour)
+
+
 @helper
 def _colour_at(image: Image, i: int) -> Colour:
     """LANES pixels from `i` on, black beyond the last."""

@@ -4,10 +4,11 @@ import numpy as np
 
 from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, address_of, item_size
+from feedline.native.vector_math import lane
 from feedline.native.vectors import LANES, Vector, load, prefetch, store_pixels
 from feedline.render.cpu.arithmetic import converted
-from feedline.render.cpu.canvas import Image
-from feedline.transforms.plans import MEAN, STD
+from feedline.render.cpu.canvas import Image, last_fit
+from feedline.transforms.plans import FEWEST_LEVELS, MEAN, STD
 
 Scaling = tuple[np.float32, np.float32, np.float32]
 
@@ -21,7 +22,7 @@ def emit(
     # The first and last vectors may overlap their neighbours, so that all between them are aligned.
     if not interleaved or channels == 1:
         for channel in range(channels):
-            scaling, place = _scaling(levels, channel), channel * size
+            scaling, place = _scaling(levels, channels, channel), channel * size
             head = _to_alignment(target, place, 1)
             if head:
                 store_pixels(target, place, (_vector(image, channel, 0, scaling, target),), False)
@@ -35,7 +36,11 @@ def emit(
                 store_pixels(target, place + i, (_vector(image, channel, i, scaling, target),), False)
         return
 
-    scalings = _scaling(levels, 0), _scaling(levels, 1), _scaling(levels, 2), _scaling(levels, 3)
+    if channels > 4:
+        _interleave_bands(image, levels, target)
+        return
+
+    scalings = _scaling(levels, 4, 0), _scaling(levels, 4, 1), _scaling(levels, 4, 2), _scaling(levels, 4, 3)
     head = _to_alignment(target, 0, channels)
     for block in range(head - LANES if head else 0, size, LANES):
         i = max(min(block, size - LANES), 0)
@@ -55,9 +60,21 @@ def emit(
 
 
 @helper
-def _scaling(levels: Span, channel: int) -> Scaling:
-    std = levels[4 * STD + channel]
-    return levels[4 * MEAN + channel], std, np.float32(1) / std
+def _interleave_bands(image: Image, levels: Span, target: Span) -> None:
+    size, channels = image.height * image.width, image.channels
+    for block in range(0, size, LANES):
+        i = last_fit(block, size, LANES)
+        for channel in range(channels):
+            values = _vector(image, channel, i, _scaling(levels, channels, channel), target)
+            for pixel in range(LANES):
+                target[(i + pixel) * channels + channel] = lane(values, pixel)
+
+
+@helper
+def _scaling(levels: Span, channels: int, channel: int) -> Scaling:
+    pitch = max(channels, FEWEST_LEVELS)
+    std = levels[pitch * STD + channel]
+    return levels[pitch * MEAN + channel], std, np.float32(1) / std
 
 
 @helper

@@ -32,7 +32,7 @@ def erase_with_noise(table: Array, channels: int, active: Array, parameters: Arr
 
 @kernel
 def erase(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
-    """`parameters` holds a rectangle, which may overhang, and the fill of four channels."""
+    """`parameters` holds a rectangle, which may overhang, and the fill of each channel."""
     for sample in range(len(table)):
         if active[sample] and table[sample, ADDRESS] != 0:
             image = image_at(table, sample, channels, like)

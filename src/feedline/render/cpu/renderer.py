@@ -10,11 +10,11 @@ from feedline.aliases import Array
 from feedline.codecs import pixels as fields
 from feedline.codecs.pixels import Pixels
 from feedline.native.buffers import aligned_bytes
-from feedline.render.cpu import blur, colour, noise, tone, warp
+from feedline.render.cpu import blur, box_blur, colour, noise, tone, warp
 from feedline.render.cpu.stage import DONE, PIXELS_MISSING, render_stage
 from feedline.render.targets import Target
 from feedline.transforms.folding import OpenStage
-from feedline.transforms.plans import FILTERS, Plan, Stage, Step
+from feedline.transforms.plans import WARP_FILTERS, Plan, Stage, Step
 
 # Each takes (table, channels, active, parameters, like), and works in place on compact planar images.
 STEPS: dict[str, Callable[..., None]] = {
@@ -25,16 +25,19 @@ STEPS: dict[str, Callable[..., None]] = {
     "erase with noise": noise.erase_with_noise,
     "grey": colour.grey,
     "jitter": colour.jitter,
+    "lookup": tone.map_levels,
     "noise": noise.add_noise,
+    "permute": colour.permute,
+    "pillow blur": box_blur.pillow_blur,
     "posterize": tone.posterize,
     "sharpness": tone.sharpness,
     "solarize": tone.solarize,
-    **{f"{name} affine": functools.partial(warp.warp, name, False) for name in FILTERS},
-    **{f"{name} perspective": functools.partial(warp.warp, name, True) for name in FILTERS},
+    **{f"{name} affine": functools.partial(warp.warp, name, False) for name in WARP_FILTERS},
+    **{f"{name} perspective": functools.partial(warp.warp, name, True) for name in WARP_FILTERS},
 }
 
 _BYTES_BETWEEN_PASSES = 4 << 20
-# Empty arrays that tell a kernel its dtypes. See `arithmetic.converted` for the 16-bit ones.
+# Empty arrays that tell a kernel its dtypes. See `native.halves` for the 16-bit ones.
 _LIKE: dict[str, Array] = {
     "uint8": np.empty(0, np.uint8),
     "float32": np.empty(0, np.float32),

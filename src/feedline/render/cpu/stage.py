@@ -52,7 +52,7 @@ def render_stage(
     `table` is a Pixels table and `addresses` the place of each result. The two `like` arrays give dtypes.
     Passing None as `filter` compiles a kernel without resizing, which is ready much sooner.
     """
-    numbers = span_at(levels.ctypes.data, 12, levels)
+    numbers = span_at(levels.ctypes.data, levels.size, levels)
     plan = span_at(scratch.ctypes.data, p.GEOMETRY_FIELDS, np.int64)
     workspace = scratch.ctypes.data + 128
     # The loop hands on spans alone. An array's count of references is atomic, and so waits for every store.
@@ -67,7 +67,7 @@ def render_stage(
             plan[field] = geometry[sample, field]
         # Scratch holds the plan, two canvases that take turns, and what a resize needs.
         height, width = plan[p.OUTPUT_HEIGHT], plan[p.OUTPUT_WIDTH]
-        length = _padded(height * width * channels)
+        length = _padded(max(height * width, 4 * LANES) * channels)  # `_emit_tiny` puts floats among bytes.
         free = workspace + 2 * length * item_size(source_type)
         needed = free - start
         if filter is not None:

@@ -1,5 +1,6 @@
 """Which inputs each output of a resize reads, and with what weights. The arithmetic is Pillow's."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, span_at
 from feedline.render.cpu.arithmetic import WEIGHT_BITS
-from feedline.transforms.plans import BILINEAR, NEAREST
+from feedline.transforms.plans import ALIASED_BILINEAR, BICUBIC, BOX, FILTER_RADII, HAMMING, LANCZOS, NEAREST
+
+_HAMMING_BASE, _HAMMING_SWING = float(np.float32(0.54)), float(np.float32(0.46))
 
 
 class Axis(NamedTuple):
@@ -49,8 +52,8 @@ def compute_taps(axis: Axis, filter: int, fixed_point: bool, address: int) -> Ta
     weights = span_at(address + 8 * stride + 4 * kept, kept * stride, np.int32)
     floats = span_at(address + 8 * stride + 4 * kept, kept * stride, np.float32)
     scale = axis.length / axis.resized
-    stretch = max(scale, 1.0)
-    radius, inverse_stretch = filter * stretch, 1.0 / stretch
+    stretch = 1.0 if filter == ALIASED_BILINEAR else max(scale, 1.0)
+    radius, inverse_stretch = FILTER_RADII[filter] * stretch, 1.0 / stretch
 
     count, high = 1, 0
     if filter == NEAREST:
@@ -76,11 +79,11 @@ def compute_taps(axis: Axis, filter: int, fixed_point: bool, address: int) -> Ta
             begin, end = _reach(axis, output, scale, radius)
             centre, total = (axis.start + output + 0.5) * scale, 0.0
             for tap in range(count):
-                distance = abs((first + tap - centre + 0.5) * inverse_stretch)
-                exact[tap] = _response(filter, distance) if begin <= first + tap < end else 0.0
+                offset = (first + tap - centre + 0.5) * inverse_stretch
+                exact[tap] = _response(filter, offset) if begin <= first + tap < end else 0.0
                 total += exact[tap]
         for tap in range(count):
-            weight = exact[tap] / total
+            weight = exact[tap] / total if total else 0.0
             if fixed_point:
                 weights[output * stride + tap] = int(
                     weight * (1 << WEIGHT_BITS) + (0.5 if weight >= 0 else -0.5)
@@ -92,7 +95,7 @@ def compute_taps(axis: Axis, filter: int, fixed_point: bool, address: int) -> Ta
 
 @helper
 def _most_taps(axis: Axis, filter: int) -> int:
-    return 2 * filter * (axis.length // axis.resized + 1) + 1
+    return 2 * math.ceil(FILTER_RADII[filter]) * (axis.length // axis.resized + 1) + 1
 
 
 @helper
@@ -102,10 +105,21 @@ def _reach(axis: Axis, output: int, scale: float, radius: float) -> tuple[int, i
 
 
 @helper
-def _response(filter: int, distance: float) -> float:
-    if filter == BILINEAR:
-        return max(1.0 - distance, 0.0)
-    # Keys' cubic with a = -0.5.
-    if distance < 1.0:
-        return (1.5 * distance - 2.5) * distance * distance + 1.0
-    return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * -0.5 if distance < 2.0 else 0.0
+def _response(filter: int, offset: float) -> float:
+    distance = abs(offset)
+    if filter == BICUBIC:  # Keys' cubic with a = -0.5.
+        if distance < 1.0:
+            return (1.5 * distance - 2.5) * distance * distance + 1.0
+        return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * -0.5 if distance < 2.0 else 0.0
+    if filter == LANCZOS:
+        return _sinc(offset) * _sinc(offset / 3) if -3.0 <= offset < 3.0 else 0.0
+    if filter == BOX:
+        return 1.0 if -0.5 < offset <= 0.5 else 0.0
+    if filter == HAMMING and 0.0 < distance < 1.0:
+        return _sinc(distance) * (_HAMMING_BASE + _HAMMING_SWING * math.cos(distance * math.pi))
+    return max(1.0 - distance, 0.0)
+
+
+@helper
+def _sinc(value: float) -> float:
+    return math.sin(value * math.pi) / (value * math.pi) if value else 1.0

@@ -70,6 +70,12 @@ def equalize(table: Array, channels: int, active: Array, parameters: Array, like
     _equalize(table, channels, active, like, np.empty(256 * _HISTOGRAMS, np.uint32))
 
 
+def map_levels(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
+    """`parameters` holds what each of the 256 levels becomes, for all colours or for one after another."""
+    levels = parameters.clip(0, 255).astype(like.dtype)
+    _map_all(table, channels, active, levels if like.dtype == np.uint8 else levels / np.float32(255))
+
+
 def sharpness(table: Array, channels: int, active: Array, parameters: Array, like: Array) -> None:
     _sharpen(table, channels, active, parameters, like, working_memory(table, active, 1, extra=LANES))
 
@@ -82,6 +88,16 @@ def _equalize(table: Array, channels: int, active: Array, like: Array, memory: A
             image = image_at(table, sample, channels, like)
             for channel in range(colour_channels(image)):
                 _flatten_histogram(plane_of(image, channel), image.plane, counts)
+
+
+@kernel
+def _map_all(table: Array, channels: int, active: Array, levels: Array) -> None:
+    for sample in range(len(table)):
+        if active[sample] and table[sample, ADDRESS] != 0:
+            image = image_at(table, sample, channels, levels)
+            for channel in range(colour_channels(image)):
+                entries = levels[sample, 256 * channel % levels.shape[1] :]
+                _map_levels(plane_of(image, channel), image.plane, span_at(entries.ctypes.data, 256, levels))
 
 
 @kernel
@@ -187,6 +203,11 @@ def _flatten_histogram(data: Span, length: int, counts: Span) -> None:
         else:
             lookup[level] = np.float32(mapped) / np.float32(255)
         below += int(np.int64(counts[level]))
+    _map_levels(data, length, lookup)
+
+
+@helper
+def _map_levels(data: Span, length: int, lookup: Span) -> None:
     if holds_bytes(data):
         look_up(data, length, lookup)
     else:

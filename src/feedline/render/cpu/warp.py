@@ -1,6 +1,6 @@
 """Affine and perspective warps, in place on planar images, with Pillow's arithmetic.
 
-The source is first copied aside as one 32-bit word a pixel: all channels of bytes, or one channel of floats.
+The source is first copied aside as one 32-bit word a pixel: four channels of bytes, or one channel of floats.
 Its edges are repeated and a patch of the fill lies below it, so sampling needs no tests. Then, a few rows at
 a time, one loop finds the places, one fetches their neighbours and one weighs them. All but the second vectorise.
 """
@@ -23,7 +23,7 @@ from feedline.render.cpu.interpolation import (
     sample_nearest,
 )
 from feedline.render.cpu.working import carve, image_at, working_memory
-from feedline.transforms.plans import SOURCE_SIZE, WARP_FIELDS, WARP_FILL
+from feedline.transforms.plans import SOURCE_SIZE, WARP_FILL
 
 _BORDER, _FILL_ROWS = 2, 4
 _BLOCK = 256
@@ -64,10 +64,10 @@ def _warp(
         if not active[sample] or table[sample, ADDRESS] == 0:
             continue
         image = image_at(table, sample, channels, like)
-        numbers = span_at(parameters.ctypes.data + 8 * WARP_FIELDS * sample, WARP_FIELDS, parameters)
+        numbers = span_at(parameters[sample].ctypes.data, parameters.shape[1], parameters)
         size = int(numbers[SOURCE_SIZE]), int(numbers[SOURCE_SIZE + 1])
         pitch, rows = size[1] + 2 * _BORDER, max(_BLOCK // image.width, 1)
-        together = channels if holds_bytes(like) else 1
+        together = 4 if holds_bytes(like) else 1
         adds_up = not (smooth or divides) and numbers[1] == 0 and numbers[3] == 0
         matrix = _matrix(numbers, image, not (smooth or divides or adds_up))
         _column_terms(matrix, image.width, adds_up, columns)
@@ -87,7 +87,9 @@ def _warp(
                     _locate(columns, image.width, terms, slant, divides, smooth, size, places, count)
                     count += image.width
                 start = channel * image.plane + top * image.width
-                result = Image(image.data, start, count, 1, image.plane, 1, count, together)
+                result = Image(
+                    image.data, start, count, 1, image.plane, 1, count, min(together, channels - channel)
+                )
                 if not smooth or (on_columns and on_rows):
                     sample_nearest(words, places, taps, result)
                     continue
@@ -186,10 +188,11 @@ def _place(
 def _copy_aside(image: Image, channel: int, size: tuple[int, int], numbers: Span, words: Span) -> None:
     height, width = size
     pitch, plane = width + 2 * _BORDER, image.plane
-    levels = span_at(address_of(image.data, 0), image.channels * plane, np.uint8)
+    levels = span_at(address_of(image.data, channel * plane), (image.channels - channel) * plane, np.uint8)
     floats = span_at(address_of(image.data, channel * plane), plane, np.uint32)
     # A channel that the image lacks repeats the last, so that one loop serves them all.
-    last = (image.channels - 1) * plane
+    count = min(image.channels - channel, 4)
+    last = (count - 1) * plane
     second, third = min(plane, last), min(2 * plane, last)
     for row in range(height + 2 * _BORDER):
         start, place = min(max(row - _BORDER, 0), height - 1) * image.pitch, row * pitch + _BORDER
@@ -213,7 +216,7 @@ def _copy_aside(image: Image, channel: int, size: tuple[int, int], numbers: Span
     fill = int(np.float32(numbers[WARP_FILL + channel]).view(np.int32))
     if holds_bytes(image.data):
         fill = 0
-        for byte in range(4):
-            fill |= int(numbers[WARP_FILL + byte]) << 8 * byte
+        for byte in range(count):
+            fill |= int(numbers[WARP_FILL + channel + byte]) << 8 * byte
     for i in range(4 * _FILL_ROWS):
         words[(height + 2 * _BORDER + i // 4) * pitch + i % 4] = fill

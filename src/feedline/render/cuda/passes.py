@@ -98,13 +98,15 @@ class _StagePass:
             parcel.add(between[0].table[:, fields.ADDRESS]),
             between[1],
         )
-        self._grid, block = tiling(stage.sizes, _STAGE_BLOCK)
+        padded_channels = 1 << (stage.channels - 1).bit_length()
+        # A program holds every channel of its pixels, so with many bands it takes fewer.
+        self._grid, block = tiling(stage.sizes, max(_STAGE_BLOCK * 4 // max(padded_channels, 4), 1))
         self._settings = {
             "channel_step": int(stage.channels <= source.channels),
             "SOURCE": TYPES[source.dtype.name],
             "TARGET": TYPES[dtype],
             "CHANNELS": stage.channels,
-            "PADDED_CHANNELS": 4 if stage.channels == 3 else stage.channels,
+            "PADDED_CHANNELS": padded_channels,
             "MODE": stage.padding_mode,
             "INTERLEAVED": interleaved,
             "BLOCK": block,

@@ -49,8 +49,10 @@ def render_stage(
     plane = tl.load(entry + pixels.CHANNEL_STRIDE).to(tl.int32) * channel_step
     source = tl.load(entry + pixels.ADDRESS) + source_base + channel * plane
     target = (tl.load(offsets + sample) + target_base).to(tl.pointer_type(TARGET))
-    fill = tl.load(levels + 4 * p.FILL + channel).to(SOURCE)
-    mean, std = tl.load(levels + 4 * p.MEAN + channel), tl.load(levels + 4 * p.STD + channel)
+    pitch: tl.constexpr = CHANNELS if CHANNELS > p.FEWEST_LEVELS else p.FEWEST_LEVELS
+    fill = tl.load(levels + pitch * p.FILL + channel, exists, 0).to(SOURCE)
+    mean = tl.load(levels + pitch * p.MEAN + channel, exists, 0)
+    std = tl.load(levels + pitch * p.STD + channel, exists, 1)
 
     for first in range(tl.program_id(1) * BLOCK, size, tl.num_programs(1) * BLOCK):
         place = first + tl.arange(0, BLOCK)[None, :]
