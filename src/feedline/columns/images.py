@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +14,8 @@ from feedline.codecs.modes import UINT8
 from feedline.columns.coerce import as_column
 from feedline.columns.column import Column, ColumnOver
 from feedline.columns.encoded import EncodedImages
-from feedline.columns.objects import files_in
+from feedline.columns.objects import files_at
 from feedline.errors import one_of
-from feedline.io.address import Address
 from feedline.io.blobs import Blobs, InMemory
 
 _BYTES = bytes | bytearray | memoryview
@@ -117,8 +115,7 @@ def gathered(
         items = names
     kinds = set(map(type, items))
     if all(issubclass(kind, str | os.PathLike) for kind in kinds):
-        folder = Address(str(root), storage_options) if "://" in str(root) else Path(root or ".").expanduser()
-        return files_in(folder, list(map(os.fspath, items)))
+        return files_at(list(map(os.fspath, items)), root, storage_options)
     if all(issubclass(kind, _BYTES | None) for kind in kinds):
         return InMemory(items)
     arrays = [to_array(item) if _is_pil(item) else item for item in items]
