@@ -20,12 +20,18 @@ def export(folder, line=LINE, settings="", orientation=None):
 
 @pytest.mark.parametrize(
     ("split", "labels", "counts"),
-    [("train", "labels", (20, 123)), ("val", "labels", (10, 42)), ("train", "polygon_labels", (20, 124))],
+    [("train", "labels", (20, 123)), ("val", "labels", (10, 42))],
 )
 def test_real_files(real_data, split, labels, counts):
     dataset = fl.read.yolo(real_data / "yolo/data.yaml", split, labels=labels)
     assert (len(dataset), sum(objects_by_class(dataset).values())) == counts
     assert dataset.classes[0] == "person"
+
+
+def test_real_polygons_whose_classes_are_numbered_otherwise(real_data):
+    with pytest.warns(UserWarning, match="does not name"):
+        dataset = fl.read.yolo(real_data / "yolo/data.yaml", labels="polygon_labels")
+    assert sum(objects_by_class(dataset).values()) == 124
 
 
 @pytest.mark.parametrize(
@@ -74,7 +80,7 @@ def test_lists_of_images_under_a_path_of_another_machine(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("2 .5 .5 .1 .1", "class 2 is not among"),
+        ("-1 .5 .5 .1 .1", "whole number from 0"),
         ("0 8 5 8 6", "not fractions"),
         ("0 .5 .5 .1", "3 numbers"),
         ("0,.5,.5,.1,.1", "spaces"),
