@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import lzma
 import pickle
 import re
 import sys
@@ -57,7 +60,7 @@ def test_real_files_have_their_known_counts(real_data, write, name, tokens, word
 )
 def test_words_are_those_of_str_split_wherever_pieces_end(tmp_path_factory, parts, piece):
     path = tmp_path_factory.mktemp("text") / "text.txt"
-    path.write_bytes("".join(parts).encode())
+    path.write_bytes("".join([*parts, "a"]).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PIECE_LENGTH", piece)
         corpus = fl.text.read(path)
@@ -89,6 +92,44 @@ def test_specials_come_first(write):
     corpus = fl.text.read(write("b a\nb"), specials=["<ukn>", "<eos>"])
     assert corpus.vocab.tokens == ("<ukn>", "<eos>", "b", "a")
     assert corpus.tokens.tolist() == [2, 3, 1, 2, 1]
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff", " \r\n\n"])
+@pytest.mark.parametrize("tokenizer", ["words", "characters"])
+def test_an_empty_corpus_is_refused(write, text, tokenizer):
+    with pytest.raises(fl.DataError, match=r"text\.txt is empty"):
+        fl.text.read(write(text), tokenizer=tokenizer)
+    assert len(fl.text.read([write(text), write("a", "other.txt")], tokenizer=tokenizer))
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("XZ", lzma)])
+def test_compressed_text(write, suffix, module):
+    text = "".join(f"line {number}\r\n" for number in range(500)).encode()
+    packed = module.compress(text)
+    assert fl.text.read(write(packed, f"a.txt.{suffix}")).tokens.tolist() == classic(write(text))[0]
+    with pytest.raises(fl.DataError, match=rf"cut\.{suffix} is damaged or cut short"):
+        fl.text.read(write(packed[:-20], f"cut.{suffix}"))
+
+
+def test_json_lines_are_documents_and_never_prose(write):
+    lines = '{"text": "a b", "id": 1}\n{"text": "b\\nc", "id": 2}\n'
+    for path in (write(lines, "a.jsonl"), write(gzip.compress(lines.encode()), "a.json.gz")):
+        corpus = fl.text.read(path)
+        assert corpus.vocab.decode(corpus.tokens) == ["a", "b", "<eos>", "b", "<eos>", "c", "<eos>"]
+    with pytest.raises(fl.DataError, match=r"text\.txt holds JSON"):
+        fl.text.read(write(lines))
+    with pytest.raises(fl.DataError, match=r"b\.jsonl is a table with the columns \['body'\]"):
+        fl.text.read(write('{"body": "a"}\n', "b.jsonl"))
+
+
+def test_a_catalogue_corpus_with_specials(write, tmp_path):
+    write("b a\n", "ptb.train.txt"), write("a\n", "ptb.test.txt")
+    train, test = (
+        fl.text.load("ptb", split, tmp_path, False, specials=["<ukn>", "<eos>"])
+        for split in ("train", "test")
+    )
+    assert train.vocab.tokens == test.vocab.tokens == ("<ukn>", "<eos>", "b", "a")
+    assert test.tokens.tolist() == [3, 1]
 
 
 def test_words_outside_a_given_vocabulary(write):

@@ -6,6 +6,7 @@ import pytest
 
 import feedline as fl
 from feedline.text import Vocabulary
+from feedline.text.counts import read_counts
 
 
 def test_lookups():
@@ -41,6 +42,39 @@ def test_a_word_count_file_is_numbered_as_in_tensorflow_federated(tmp_path, star
     assert (vocab.bos, vocab.eos) == (10_002, 10_003)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'the,1200\n",",30\n7,2\n',
+        "the,1200\n,,30\n7,2\n",
+        'word,count\nthe, 1200\n",",30\n\n7,2\n',
+        'Counts for 2024;\n;\nWord;Frequency\nthe;"1,200"\n,;30\n7;2\nTotal;1232\n',
+        ',word,count\n0,the,1200\n1,",",30\n2,7,2\n',
+        "count\tword\n1200\tthe\n30\t,\n2\t7\n",
+        "Wort Anzahl\nthe 1200\n, 30\n7 2\nTOTAL 1232\n",
+        "   1200 the\n     99 \n     30 ,\n      2 7\n",
+        '{"Total": 1232, "the": 1200, ",": 30, "7": 2}',
+    ],
+)
+def test_counts_as_people_save_them(tmp_path, text):
+    (tmp_path / "counts").write_text(text)
+    assert read_counts(tmp_path / "counts") == {"the": 1200, ",": 30, "7": 2}
+
+
+def test_words_that_look_like_a_header_or_a_total_are_kept(tmp_path):
+    (tmp_path / "counts").write_text('count 9\nword 8\n"a" 7\n" 6\ntotal 5\n')
+    assert read_counts(tmp_path / "counts") == {"count": 9, "word": 8, '"a"': 7, '"': 6, "total": 5}
+    (tmp_path / "counts").write_text('"a"\t7\n"\t6\n""\t5\n')
+    assert read_counts(tmp_path / "counts") == {'"a"': 7, '"': 6, '""': 5}
+
+
+def test_a_vocabulary_of_the_first_release_opens_whole(tmp_path):
+    stored = '{"version": 1, "unit": null, "specials": {"eos": "</s>"}, "tokens": ["<pad>", "é", "</s>"]}'
+    (tmp_path / "vocab.json").write_text(stored, "utf-8")
+    vocab = Vocabulary.load(tmp_path / "vocab.json")
+    assert (vocab.tokens, vocab.unit, vocab.pad, vocab.eos) == (("<pad>", "é", "</s>"), None, 0, 2)
+
+
 def test_counts_as_json_and_bad_count_files(tmp_path):
     path = tmp_path / "counts"
     path.write_text(json.dumps({"rare": 1, "c#": 9, "java": 5}))
@@ -50,6 +84,9 @@ def test_counts_as_json_and_bad_count_files(tmp_path):
     for text, message in [
         ("a 1\nb,2\n", "line 2"),
         ("word count\n", "line 1"),
+        ("a 1x\nb 2\nc 3\n", "line 1"),
+        ("a 1\nb x\nc 3\n", "line 2"),
+        ("a;1.234\nb;2\n", "line 1"),
         ("", "must hold"),
         ("[1]", "must hold"),
         ("[" * 100_000, "line 1"),

@@ -75,3 +75,42 @@ def test_a_memory_map_in_another_byte_order(tmp_path):
     np.arange(300, dtype=">u2").tofile(tmp_path / "train.bin")
     windows = Corpus(np.memmap(tmp_path / "train.bin", ">u2", "r")).windows(4)
     assert windows[70].input.tolist() == [280, 281, 282, 283]
+
+
+@given(st.integers(1, 9), st.integers(1, 12), st.integers(1, 60))
+def test_strided_windows_are_slices_that_reach_the_end(length, stride, spare):
+    tokens = np.arange(1, 1 + length + spare)
+    windows = Corpus(tokens).windows(length, stride=stride)
+    expected = []
+    for start in range(0, len(tokens) - 1, stride):
+        expected.append(tokens[start + 1 : start + 1 + length].tolist())
+        if start + length >= len(tokens) - 1:
+            break
+    assert [row[row >= 0].tolist() for row in windows.column("target")] == expected
+
+
+@pytest.mark.parametrize("count", [17, 18, 24, 25, 100])
+@pytest.mark.parametrize("stride", [8, 5])
+def test_jitter_moves_the_cuts_each_epoch_and_loses_no_token(count, stride):
+    windows = Corpus(np.arange(count)).windows(8, stride=stride, jitter=True)
+    loader, cuts = fl.Loader(fl.concat([windows]), 200, columns=["input", "target"]), set()
+    for _ in range(stride - 1):
+        [(inputs, targets)] = loader
+        real = targets >= 0
+        assert real[:, 0].all() and (inputs + 1 == targets)[real].all()
+        assert (inputs == inputs[:, :1] + np.arange(8))[real].all()
+        assert (targets[real] if stride == 8 else np.unique(targets[real])).tolist() == list(range(1, count))
+        cuts.add(inputs[1, 0])
+    assert len(cuts) == stride - 1
+
+
+def test_jitter_is_the_same_after_a_resume():
+    def loader():
+        return fl.Loader(Corpus(np.arange(500)).windows(16, jitter=True), 4, shuffle=True, seed=0)
+
+    first, second = loader(), loader()
+    list(first)
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    assert [batch.target.tolist() for batch in second] == [batch.target.tolist() for batch in batches]

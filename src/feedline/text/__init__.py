@@ -1,8 +1,25 @@
-"""Text: vocabularies, corpora, windows and sentences."""
+"""Text: vocabularies, corpora, windows and sentences; and documents, tokenised and packed."""
 
-from feedline.text.corpus import Corpus, read
+from feedline.text.corpus import Corpus
+from feedline.text.documents import tokenize
 from feedline.text.named import load, load_vocabulary
+from feedline.text.packing import boundaries, pack
+from feedline.text.reading import read
 from feedline.text.strings import count, sentences, tags
+from feedline.text.token_files import tokens
 from feedline.text.vocabulary import Vocabulary
 
-__all__ = ["Corpus", "Vocabulary", "count", "load", "load_vocabulary", "read", "sentences", "tags"]
+__all__ = [
+    "Corpus",
+    "Vocabulary",
+    "boundaries",
+    "count",
+    "load",
+    "load_vocabulary",
+    "pack",
+    "read",
+    "sentences",
+    "tags",
+    "tokenize",
+    "tokens",
+]

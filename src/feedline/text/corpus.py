@@ -1,170 +1,121 @@
-"""Corpus: running text as one array of ids, and the readers that make it."""
+"""Corpus: running text as one long sequence of ids."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from feedline.aliases import Array, PathLike
+from feedline.aliases import Array
 from feedline.columns.column import IGNORE
 from feedline.columns.dense import DenseColumn
-from feedline.columns.parsed import Writer, parsed
 from feedline.data.dataset import Dataset
-from feedline.errors import DataError, whole_number
-from feedline.io.address import Address
-from feedline.io.copies import local_copy
-from feedline.read.origin import absolute
-from feedline.text.encoders import Encoder, Tokenizer, checked_ids, encoder_for, narrowest
-from feedline.text.files import pieces
+from feedline.errors import DataError, one_of, whole_number
+from feedline.text.arrays import TokenArrays
+from feedline.text.encoders import checked_ids
 from feedline.text.vocabulary import Vocabulary
-from feedline.text.windows import Lanes, Windows
-
-_VERSION = 1
+from feedline.text.windows import Cuts, LaneNumbers, Windows
 
 
 class Corpus:
-    """`tokens` is any flat array of ids, such as a memory map. It is neither copied nor written to."""
+    """Running text as one long sequence of token ids.
 
-    def __init__(self, tokens: Any, vocab: Vocabulary | None = None) -> None:
+    Parameters
+    ----------
+    tokens : array-like
+        A flat array of ids, such as a memory map. It is neither copied nor written to.
+    vocab : Vocabulary, optional
+        What the ids stand for. They are checked against its size.
+
+    Examples
+    --------
+    >>> corpus = fl.text.Corpus([5, 6, 7, 8, 9])
+    >>> len(corpus), len(corpus.windows(2))
+    (5, 2)
+    """
+
+    def __init__(self, tokens: ArrayLike, vocab: Vocabulary | None = None) -> None:
         ids = tokens if isinstance(tokens, np.ndarray) else np.asarray(tokens)
-        self._tokens = DenseColumn(checked_ids("tokens", ids, vocab).astype(ids.dtype.name, copy=False))
+        self._arrays = TokenArrays([DenseColumn(checked_ids("tokens", ids, vocab))])
         self.vocab = vocab
-        self._reread: Callable[[], Corpus] | None = None
+        self._reopen: Callable[[], Corpus] | None = None
 
     @property
     def tokens(self) -> Array:
-        return self._tokens.whole()
+        """The ids, read-only. Those of several token files are first copied into one array."""
+        return self._arrays.whole()
 
     def __len__(self) -> int:
-        return len(self._tokens)
+        return len(self._arrays)
 
     def __repr__(self) -> str:
-        return f"Corpus({len(self):,} tokens, {self.vocab})"
+        return f"Corpus({len(self):,} tokens{'' if self.vocab is None else f', {self.vocab}'})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return (
-            super().__reduce_ex__(protocol)
-            if self._reread is None
-            else (_unpickle, (self._reread, len(self)))
-        )
+        if self._reopen is None:
+            return super().__reduce_ex__(protocol)
+        return _unpickle, (self._reopen, len(self))
 
-    def windows(self, length: int, lanes: int | None = None) -> Dataset:
-        """Consecutive int64 rows `input`, and `target` one token later. A short last one has targets of -100.
+    def windows(
+        self, length: int, lanes: int | None = None, *, stride: int | None = None, jitter: bool = False
+    ) -> Dataset:
+        """Cut the text into rows for next-token prediction.
 
-        With `lanes`, the text is first cut into that many equal stretches, and the few tokens over are left
-        out. Rows are then ordered by time, so each unshuffled batch of `lanes` rows continues the one before.
+        Parameters
+        ----------
+        length : int
+            The tokens in a row.
+        lanes : int, optional
+            First divide the text into this many equal stretches, leaving out the few tokens over. Rows are
+            then ordered by time, so each unshuffled batch of `lanes` rows continues the one before.
+        stride : int, optional
+            The tokens from the start of one window to the start of the next. By default, `length`.
+        jitter : bool
+            Move the cuts in each epoch. The first window is then short, there is one more, and no token
+            is left out.
+
+        Returns
+        -------
+        Dataset
+            int64 rows `input`, and `target` one token later; with `lanes`, also `lane`. A short row's targets
+            are padded with -100.
+
+        Examples
+        --------
+        >>> windows = fl.text.Corpus([5, 6, 7, 8, 9]).windows(3)
+        >>> windows.column("target").tolist()
+        [[6, 7, 8], [9, -100, -100]]
         """
         length = whole_number("length", length, 1)
         count = 1 if lanes is None else whole_number("lanes", lanes, 1)
+        stride = length if stride is None else whole_number("stride", stride, 1)
+        one_of("jitter", jitter, (True, False))
+        if lanes is not None and (jitter or stride != length):
+            raise ValueError("in lanes, each window continues the one before: leave out stride and jitter")
         if len(self) // count < max(length, 2):
             short = "the corpus has" if lanes is None else f"each of {lanes:,} lanes has"
             raise ValueError(
                 f"{short} {len(self) // count:,} tokens, too few for a window of {length:,} and its targets: "
                 f"use a smaller length{'' if lanes is None else ', fewer lanes'} or more text"
             )
+        cuts = Cuts(len(self) // count, count, length, stride, second=stride)
+        if jitter and stride > 1 and len(self) > 2:
+            cuts = cuts.moved(0, 0)
         pad = 0 if self.vocab is None else self.vocab.pad or 0
-        inputs = Windows(self, count, length, False, pad)
-        columns = {"input": inputs, "target": Windows(self, count, length, True, IGNORE)}
-        return Dataset(columns if lanes is None else {**columns, "lane": Lanes(len(inputs), count)})
+        inputs = Windows(self, cuts, False, pad)
+        columns = {"input": inputs, "target": Windows(self, cuts, True, IGNORE)}
+        return Dataset(columns if lanes is None else {**columns, "lane": LaneNumbers(len(inputs), count)})
 
 
-def read(
-    path: PathLike | Sequence[PathLike],
-    vocab: Vocabulary | None = None,
-    *,
-    tokenizer: Tokenizer = None,
-    specials: Sequence[str] = (),
-    encoding: str = "utf-8-sig",
-    storage_options: Mapping[str, Any] | None = None,
-) -> Corpus:
-    """Tokenise a file, or several end to end, a piece at a time, into the smallest integer type that fits.
-
-    Without `vocab`, tokens are numbered as they first appear, after `specials`. `tokenizer` is `"words"`,
-    which ends each line with `<eos>`, `"characters"`, a Hugging Face tokenizer, or a function from a line
-    to its tokens or ids.
-    """
-    places = absolute(path, storage_options)
-    paths = _paths(places)
-    encoder = encoder_for(tokenizer, vocab, specials)
-    dtype = narrowest(len(encoder.vocab or ()) - 1)
-    while True:
-        try:
-            corpus = _tokenise(paths, encoder, encoding, dtype)
-            break
-        except _TooNarrowError as error:
-            # A vocabulary outgrows a type early in its text, so starting again is cheaper than converting.
-            dtype = error.needed
-    if encoder.identity is not None:
-        options = {"tokenizer": tokenizer, "specials": specials, "encoding": encoding}
-        corpus._reread = functools.partial(read, places, vocab, **options)
+def corpus_of(arrays: TokenArrays, vocab: Vocabulary | None, reopen: Callable[[], Corpus] | None) -> Corpus:
+    """A corpus whose ids need not all be read. It pickles as the call `reopen`, where there is one."""
+    corpus = Corpus(np.empty(0, np.uint8), vocab)
+    corpus._arrays, corpus._reopen = arrays, reopen
     return corpus
 
 
-class _TooNarrowError(Exception):
-    def __init__(self, needed: np.dtype[Any]) -> None:
-        self.needed = needed
-
-
-def _tokenise(paths: list[Path], encoder: Encoder, encoding: str, dtype: np.dtype[Any]) -> Corpus:
-    def narrowed() -> Iterator[Array]:
-        for ids in encoded(paths, encoder, encoding):
-            if (largest := ids.max(initial=0)) > np.iinfo(dtype).max:
-                raise _TooNarrowError(narrowest(largest))
-            yield ids.astype(dtype)
-
-    def parse(writer: Writer) -> None:
-        writer.append("tokens", np.empty(0, dtype))
-        for ids in narrowed():
-            writer.append("tokens", ids)
-        if encoder.given is None:
-            writer.facts["tokens"] = list(encoder.vocab or ())
-
-    if encoder.identity is None:
-        held = bytearray()
-        for ids in narrowed():
-            held += ids.data
-        return _trusted(np.frombuffer(held, dtype), encoder.vocab)
-    stored = parsed("text", paths, parse, _VERSION, encoder.identity, encoding)
-    vocab = (
-        encoder.given if encoder.given is not None else Vocabulary(stored.facts["tokens"], unit=encoder.unit)
-    )
-    return _trusted(stored.arrays["tokens"], vocab)
-
-
-def encoded(path: PathLike | Sequence[PathLike], encoder: Encoder, encoding: str) -> Iterator[Array]:
-    """The ids of the files, a piece at a time."""
-    for file in _paths(absolute(path, None)):
-        for text in pieces(file, encoding, encoder.breaks):
-            try:
-                yield encoder.running_text(text)
-            except DataError as error:
-                raise DataError(f"{file}: {error}") from error
-
-
-def _trusted(tokens: Array, vocab: Vocabulary | None) -> Corpus:
-    """A corpus whose ids are known to be in range, and so need not all be read."""
-    corpus = Corpus(tokens[:0], vocab)
-    corpus._tokens = DenseColumn(tokens)
-    return corpus
-
-
-def _paths(path: Path | Address | Sequence[Path | Address]) -> list[Path]:
-    listed = [path] if isinstance(path, Path | Address) else path
-    paths = [local_copy(item) if isinstance(item, Address) else Path(item) for item in listed]
-    if not paths:
-        raise ValueError("the list of text files is empty")
-    for file in paths:
-        if not file.exists():
-            raise FileNotFoundError(f"there is no text file {file}")
-        if not file.is_file():
-            raise DataError(f"{file} is not a regular file: pass a text file, or a list of them")
-    return paths
-
-
-def _unpickle(reread: Callable[[], Corpus], length: int) -> Corpus:
-    corpus = reread()
+def _unpickle(reopen: Callable[[], Corpus], length: int) -> Corpus:
+    corpus = reopen()
     if len(corpus) != length:
         raise DataError(f"the text now has {len(corpus):,} tokens, but had {length:,} when it was pickled")
     return corpus

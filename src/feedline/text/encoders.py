@@ -1,13 +1,10 @@
 """Text to ids, for each kind of tokenizer."""
 
-import copy
 import functools
-import hashlib
 import itertools
-import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,28 +12,26 @@ from feedline.aliases import Array
 from feedline.columns.ragged import RaggedColumn, StringColumn
 from feedline.errors import DataError, one_of
 from feedline.order.steps import offsets_of
-from feedline.text import spans
-from feedline.text.table import ABSENT, TokenTable, spans_of
-from feedline.text.vocabulary import SPECIALS, UNITS, Vocabulary
+from feedline.text import slices
+from feedline.text.huggingface import Pretrained, is_hugging_face
+from feedline.text.seams import ids_of_whole
+from feedline.text.table import ABSENT, TokenTable, slices_of
+from feedline.text.vocabulary import SPECIALS, UNITS, Unit, Vocabulary
 
-Tokenizer: TypeAlias = Any
-"""`"words"`, `"characters"`, a Hugging Face tokenizer, or a function from a string to tokens or ids."""
 
-_HUGGING_FACE_SPECIALS = {
-    "[PAD]": "pad",
-    "[UNK]": "unknown",
-    "[CLS]": "bos",
-    "<s>": "bos",
-    "[SEP]": "eos",
-    "</s>": "eos",
-    "[MASK]": "mask",
-}
+class HuggingFaceTokenizer(Protocol):
+    """One of `transformers`, or a `tokenizers.Tokenizer`."""
+
+    def get_vocab(self) -> dict[str, int]: ...
+
+
+Tokenizer: TypeAlias = Unit | HuggingFaceTokenizer | Callable[[str], Sequence[str] | Sequence[int]]
 
 
 class Encoder(ABC):
     """Without a vocabulary it makes one, numbering tokens as they first appear after `specials`."""
 
-    unit: str | None = None
+    unit: Unit | None = None
     breaks: str | None = "\n"
     """The characters after which text may be cut without changing its tokens. None: anywhere."""
 
@@ -52,7 +47,7 @@ class Encoder(ABC):
         return {name: value for name, value in vars(self).items() if name != "_table"}
 
     @property
-    def identity(self) -> tuple[Any, ...] | None:
+    def identity(self) -> tuple[object, ...] | None:
         """All that the ids depend on besides the text, for keying a cache. None where that is unknown."""
         return self.unit, self._specials, None if self.given is None else self.given.as_json()
 
@@ -66,10 +61,14 @@ class Encoder(ABC):
         """The ids of each string, with nothing added."""
 
     @abstractmethod
-    def running_text(self, text: str) -> Array:
-        """The ids of a piece of a file."""
+    def running_text(self, pieces: Iterable[str]) -> Iterator[Array]:
+        """The ids of a file, whose pieces end on `breaks`."""
 
-    def _number(self, tokens: spans.Spans) -> Array:
+    def documents(self, texts: list[str]) -> Array:
+        """The ids of whole documents, end to end. Each ends as a line does."""
+        return next(self.running_text(["".join(text.removesuffix("\n") + "\n" for text in texts)]))
+
+    def _number(self, tokens: slices.Slices) -> Array:
         if self.given is None:
             return self._table.add(tokens)
         ids = self._table.find(tokens)
@@ -83,7 +82,7 @@ class Encoder(ABC):
             ids[absent] = self.given.unknown
         return ids
 
-    def _by_row(self, tokens: spans.Spans, strings: StringColumn) -> RaggedColumn:
+    def _by_row(self, tokens: slices.Slices, strings: StringColumn) -> RaggedColumn:
         return RaggedColumn(self._number(tokens), np.searchsorted(tokens.starts, strings.offsets))
 
 
@@ -95,11 +94,12 @@ class Words(Encoder):
     separator: str | None = None
 
     def rows(self, strings: StringColumn) -> RaggedColumn:
-        return self._by_row(spans.words(strings.data, strings.offsets, self.separator), strings)
+        return self._by_row(slices.words(strings.data, strings.offsets, self.separator), strings)
 
-    def running_text(self, text: str) -> Array:
-        data = np.frombuffer(text.encode().replace(b"\n", f" {self._eos or ''} ".encode()), np.uint8)
-        return self._number(spans.words(data, np.array([0, len(data)])))
+    def running_text(self, pieces: Iterable[str]) -> Iterator[Array]:
+        for text in pieces:
+            data = np.frombuffer(text.encode().replace(b"\n", f" {self._eos or ''} ".encode()), np.uint8)
+            yield self._number(slices.words(data, np.array([0, len(data)])))
 
 
 class Characters(Encoder):
@@ -109,10 +109,10 @@ class Characters(Encoder):
     breaks = None
 
     def rows(self, strings: StringColumn) -> RaggedColumn:
-        return self._by_row(spans.characters(strings.data), strings)
+        return self._by_row(slices.characters(strings.data), strings)
 
-    def running_text(self, text: str) -> Array:
-        return self._number(spans.characters(np.frombuffer(text.encode(), np.uint8)))
+    def running_text(self, pieces: Iterable[str]) -> Iterator[Array]:
+        return (self._number(slices.characters(np.frombuffer(text.encode(), np.uint8))) for text in pieces)
 
 
 class Function(Encoder):
@@ -137,8 +137,11 @@ class Function(Encoder):
         rows = [self._tokens(string) for string in strings.whole()]
         return RaggedColumn(self._ids(rows), offsets_of([len(row) for row in rows]))
 
-    def running_text(self, text: str) -> Array:
-        lines = _lines(text)
+    def running_text(self, pieces: Iterable[str]) -> Iterator[Array]:
+        return map(self._by_line, pieces)
+
+    def _by_line(self, text: str) -> Array:
+        lines = [line + "\n" for line in text.split("\n")[:-1]]
         if self._gives_ids is None:
             first = next(itertools.chain.from_iterable(map(self._tokens, lines)), None)
             self._gives_ids = None if first is None else not isinstance(first, str)
@@ -149,56 +152,45 @@ class Function(Encoder):
         return self._ids([self._tokens(line[:-1]) + end for line in lines])
 
     def _tokens(self, string: str) -> list[Any]:
-        tokens = self._split(string)
-        if isinstance(tokens, str | Mapping):
-            raise TypeError(
-                f"a tokenizer must return a list of strings or ids, not a {type(tokens).__name__}"
-            )
-        return list(getattr(tokens, "ids", tokens))
+        return tokens_from(self._split, string)
 
     def _ids(self, rows: list[Any]) -> Array:
         tokens = list(itertools.chain.from_iterable(rows))
         if not tokens or isinstance(tokens[0], str):
-            return self._number(spans_of(tokens))
+            return self._number(slices_of(tokens))
         return checked_ids("the tokenizer's ids", np.array(tokens), self.given).astype(np.int64)
 
 
 class HuggingFace(Encoder):
-    """From the `tokenizers` package. It sees each line with its newline, and adds no special tokens."""
+    """A file gets the ids of its whole text, with no special tokens. A document gets the end token too."""
+
+    breaks = None
 
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else copy.deepcopy(tokenizer)
-        # Left on, stored settings would silently cut and pad every line. Version 1 turns them off by call.
-        self._options: dict[str, Any] = {"add_special_tokens": False}
-        if hasattr(self._tokenizer, "no_padding"):
-            self._tokenizer.no_truncation()
-            self._tokenizer.no_padding()
-        else:
-            self._options.update(truncation=None, padding=None)
-        names = {number: token for token, number in self._tokenizer.get_vocab().items()}
-        tokens = [names.get(number, f"<unused id {number}>") for number in range(max(names, default=-1) + 1)]
-        specials = {
-            _HUGGING_FACE_SPECIALS[token]: token for token in tokens if token in _HUGGING_FACE_SPECIALS
-        }
-        super().__init__(Vocabulary(tokens, unit=None, specials=specials))
+        self._tokenizer = Pretrained(tokenizer)
+        super().__init__(self._tokenizer.vocab)
 
     @property
-    def identity(self) -> tuple[Any, ...]:
-        return (hashlib.sha256(pickle.dumps(self._tokenizer)).digest(),)
+    def identity(self) -> tuple[object, ...] | None:
+        return self._tokenizer.identity
 
     def rows(self, strings: StringColumn) -> RaggedColumn:
-        return self._encode(strings.whole().tolist())
+        return ragged(self._tokenizer.encode(strings.whole().tolist()))
 
-    def running_text(self, text: str) -> Array:
-        return self._encode(_lines(text)).values
+    def running_text(self, pieces: Iterable[str]) -> Iterator[Array]:
+        return ids_of_whole(pieces, self._tokenizer.encode)
 
-    def _encode(self, strings: list[str]) -> RaggedColumn:
-        rows = [row.ids for row in self._tokenizer.encode_batch(strings, **self._options)]
-        ids = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
-        return RaggedColumn(ids, offsets_of([len(row) for row in rows]))
+    def documents(self, texts: list[str]) -> Array:
+        eos = self._tokenizer.vocab.eos
+        if eos is None:
+            # Something must keep one document from running into the next.
+            return ragged(self._tokenizer.encode([text.removesuffix("\n") + "\n" for text in texts])).values
+        return ragged([[*ids, eos] for ids in self._tokenizer.encode(texts)]).values
 
 
-def encoder_for(tokenizer: Tokenizer, vocab: Vocabulary | None, specials: Sequence[str] = ()) -> Encoder:
+def encoder_for(
+    tokenizer: Tokenizer | None, vocab: Vocabulary | None, specials: Sequence[str] = ()
+) -> Encoder:
     """A `tokenizer` of None is the one that made `vocab`, or else `"words"`."""
     if vocab is not None and not isinstance(vocab, Vocabulary):
         raise TypeError(f"vocab must be a Vocabulary, not a {type(vocab).__name__}: use Vocabulary(tokens)")
@@ -217,10 +209,9 @@ def encoder_for(tokenizer: Tokenizer, vocab: Vocabulary | None, specials: Sequen
                 f"tokenizer={tokenizer!r} does not fit a vocabulary made with unit={vocab.unit!r}"
             )
         return (Words if tokenizer == "words" else Characters)(vocab, specials)
-    tokenizer = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    if type(tokenizer).__module__.startswith("tokenizers"):
+    if is_hugging_face(tokenizer):
         encoder = HuggingFace(tokenizer)
-        if specials or vocab not in (None, encoder.vocab):
+        if specials or (vocab is not None and vocab.tokens != tuple(encoder.vocab or ())):
             raise ValueError(
                 "a Hugging Face tokenizer has its own vocabulary: pass no other, and no specials"
             )
@@ -245,5 +236,15 @@ def narrowest(largest: int) -> np.dtype[Any]:
     return next(np.dtype(kind) for kind in ("u1", "u2", "i4", "i8") if largest <= np.iinfo(kind).max)
 
 
-def _lines(text: str) -> list[str]:
-    return [line + "\n" for line in text.split("\n")[:-1]]
+def tokens_from(split: Callable[[str], Any], text: str) -> list[Any]:
+    """The tokens or ids that a user's function gives for `text`."""
+    tokens = split(text)
+    if isinstance(tokens, str | Mapping):
+        raise TypeError(f"a tokenizer must return a list of strings or ids, not a {type(tokens).__name__}")
+    return list(getattr(tokens, "ids", tokens))
+
+
+def ragged(rows: Sequence[Sequence[int]]) -> RaggedColumn:
+    """Lists of ids as an int64 column."""
+    offsets = offsets_of([len(row) for row in rows])
+    return RaggedColumn(np.fromiter(itertools.chain.from_iterable(rows), np.int64, offsets[-1]), offsets)

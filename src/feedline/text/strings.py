@@ -1,20 +1,24 @@
 """String columns as model inputs: next-token rows, bags of words, tags, and counts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
 from feedline.aliases import Array, PathLike
 from feedline.columns.column import IGNORE, Column, Source
+from feedline.columns.dense import DenseColumn
 from feedline.columns.ragged import RaggedColumn, StringColumn
 from feedline.data.dataset import Dataset
 from feedline.errors import one_of, whole_number
 from feedline.native.jit import kernel
 from feedline.order.steps import offsets_of
-from feedline.text.corpus import encoded
+from feedline.text.arrays import TokenArrays
 from feedline.text.encoders import Encoder, Tokenizer, Words, encoder_for, narrowest
+from feedline.text.files import texts_at
+from feedline.text.reading import encoded
 from feedline.text.vocabulary import Counts, Vocabulary
-from feedline.text.windows import ComputedColumn, TokenRows
+from feedline.text.windows import ComputedColumn, padded_rows
 
 _USUAL_COLUMNS = ("tokens", "snippets", "text")
 _ROWS_AT_ONCE = 4096
@@ -26,15 +30,40 @@ def sentences(
     length: int,
     *,
     column: str | None = None,
-    tokenizer: Tokenizer = None,
-    long: str | None = None,
-    ignore: int | None = None,
+    tokenizer: Tokenizer | None = None,
+    long: Literal["cut", "wrap"] | None = None,
+    ignore: int | None = IGNORE,
 ) -> Dataset:
-    """Rows `input` and `target` of `length` ids, and `client`, as TensorFlow Federated makes them.
+    """Turn each string into a row for next-token prediction: `<bos>`, its tokens and `<eos>`.
 
-    Each string becomes `<bos>`, its tokens and `<eos>`. `long="cut"` keeps the first `length + 1` of those;
-    `"wrap"`, the default for characters, goes on in further rows. Targets are padded with `ignore`: by
-    default `vocab.pad`, or -100 where there is none.
+    Parameters
+    ----------
+    dataset : Dataset
+        With a column of strings.
+    vocab : Vocabulary or None
+        None for a Hugging Face tokenizer, which has its own.
+    length : int
+        The ids in a row.
+    column : str, optional
+        By default `tokens`, `snippets`, `text`, or the only column of strings.
+    tokenizer : "words", "characters", a Hugging Face tokenizer or a function, optional
+        By default the one that made `vocab`.
+    long : "cut" or "wrap", optional
+        Whether a long string loses its end, or goes on in further rows. Characters wrap by default.
+    ignore : int
+        What pads the targets. Cross entropy skips the default; TensorFlow Federated uses `vocab.pad`.
+
+    Returns
+    -------
+    Dataset
+        int64 rows `input`, and `target` one token later; and `client`, where there is one.
+
+    Examples
+    --------
+    >>> vocab = fl.text.Vocabulary(["<pad>", "<bos>", "<eos>", "hello"])
+    >>> row = fl.text.sentences(fl.from_arrays(text=["hello"]), vocab, 4)[0]
+    >>> row.input.tolist(), row.target.tolist()
+    ([1, 3, 2, 0], [3, 2, -100, -100])
     """
     length = whole_number("length", length, 1)
     encoder = encoder_for(tokenizer, vocab)
@@ -42,7 +71,7 @@ def sentences(
         raise ValueError("sentences needs a vocabulary, such as Vocabulary.from_counts(text.count(dataset))")
     long = one_of("long", long or ("wrap" if encoder.unit == "characters" else "cut"), ("cut", "wrap"))
     strings, pad = _strings_of(dataset, column), encoder.given.pad
-    ignore = whole_number("ignore", (IGNORE if pad is None else pad) if ignore is None else ignore, -(2**63))
+    ignore = whole_number("ignore", IGNORE if ignore is None else ignore, -(2**63))
     rows: _Cut | _Wrapped
     if long == "cut":
         rows = _Cut(strings.column, encoder)
@@ -63,9 +92,36 @@ def tags(
     tag_column: str = "tags",
     separator: str = "|",
 ) -> Dataset:
-    """TensorFlow Federated's tag task, with `client`: float32 rows with a place for each ordinary token.
+    """Turn posts into bags of words and of tags, as in TensorFlow Federated's tag task.
 
-    `input` is the share that each word has of the known words in `columns`. `target` is 1 at each known tag.
+    Parameters
+    ----------
+    dataset : Dataset
+        With columns of strings.
+    vocab : Vocabulary
+        The words.
+    tag_vocab : Vocabulary
+        The tags.
+    columns : list of str
+        The columns whose words are counted.
+    tag_column : str
+        The column of tags.
+    separator : str
+        The character between tags.
+
+    Returns
+    -------
+    Dataset
+        float32 rows with a place for each token but the special ones. `input` is the share that each word has
+        of the post's known words, and `target` is 1 at each known tag. `client` is kept.
+
+    Examples
+    --------
+    >>> posts = fl.from_arrays(tokens=["how to"], title=["how how"], tags=["java|sql"])
+    >>> words, tags = fl.text.Vocabulary(["how", "to"]), fl.text.Vocabulary(["c", "sql"])
+    >>> row = fl.text.tags(posts, words, tags)[0]
+    >>> row.input.tolist(), row.target.tolist()
+    ([0.75, 0.25], [0.0, 1.0])
     """
     if len(separator.encode()) != 1:
         raise ValueError(f"separator must be one ASCII character, not {separator!r}")
@@ -82,7 +138,29 @@ def count(
     tokenizer: Tokenizer = "words",
     encoding: str = "utf-8-sig",
 ) -> Counts:
-    """How often each token occurs in text files or in a string column, in order of first appearance."""
+    """Count how often each token occurs.
+
+    Parameters
+    ----------
+    source : Dataset, path, or a list of paths
+        A data set with a column of strings, or files as `read` takes them.
+    column : str, optional
+        By default `tokens`, `snippets`, `text`, or the only column of strings.
+    tokenizer : "words", "characters", a Hugging Face tokenizer or a function
+        A function must return tokens, not ids.
+    encoding : str
+        That of the files.
+
+    Returns
+    -------
+    dict
+        Counts by token, for `Vocabulary.from_counts`. Words come in order of first appearance.
+
+    Examples
+    --------
+    >>> fl.text.count(fl.from_arrays(text=["to be or", "not to be"]))
+    {'to': 2, 'be': 2, 'or': 1, 'not': 1}
+    """
     encoder = encoder_for(tokenizer, None)
     batches: Iterable[Array]
     if isinstance(source, Dataset):
@@ -110,9 +188,9 @@ class _Cut:
     def __len__(self) -> int:
         return len(self._strings)
 
-    def __call__(self, rows: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, rows: Array) -> tuple[TokenArrays, Array, Array]:
         framed = _framed(self._encoder, _gather(self._strings, rows))
-        return framed.values, framed.offsets[:-1], framed.offsets[1:]
+        return TokenArrays([DenseColumn(framed.values)]), framed.offsets[:-1], framed.offsets[1:]
 
 
 class _Wrapped:
@@ -125,7 +203,7 @@ class _Wrapped:
             framed = _framed(encoder, batch)
             tokens.append(framed.values.astype(dtype))
             lengths.append(np.diff(framed.offsets))
-        self._tokens, sizes = np.concatenate(tokens), np.concatenate(lengths)
+        self._tokens, sizes = TokenArrays([DenseColumn(np.concatenate(tokens))]), np.concatenate(lengths)
         offsets, runs = offsets_of(sizes), -(-sizes // (length + 1))
         self.owners = np.repeat(np.arange(count), runs)
         earlier = np.arange(len(self.owners)) - offsets_of(runs)[self.owners]
@@ -134,18 +212,22 @@ class _Wrapped:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def __call__(self, rows: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, rows: Array) -> tuple[TokenArrays, Array, Array]:
         return self._tokens, self._starts[rows], self._stops[rows]
 
 
-class _Sentences(TokenRows):
-    def __init__(self, source: _Cut | _Wrapped, length: int, is_target: bool, padding: int) -> None:
-        super().__init__(len(source), length, is_target, padding)
-        self._source = source
+class _Sentences(ComputedColumn):
+    """Inputs, or the targets one token later."""
 
-    def runs(self, rows: Array) -> tuple[Array, Array, Array]:
+    def __init__(self, source: _Cut | _Wrapped, length: int, is_target: bool, padding: int) -> None:
+        super().__init__(len(source), (length,), np.int64)
+        self._source, self._is_target = source, is_target
+        self.padding: int = padding
+
+    def take(self, rows: Array) -> Array:
         tokens, starts, stops = self._source(rows)
-        return tokens, starts, stops - starts - self._shift
+        starts = starts + self._is_target
+        return padded_rows(tokens, starts, stops - starts, self.shape[0], self.padding)
 
 
 class _Bags(ComputedColumn):
@@ -221,8 +303,7 @@ def _batches(strings: Source, count: int) -> Iterator[StringColumn]:
 def _gather(column: Column, rows: Array) -> StringColumn:
     """The strings of `rows`, end to end."""
     if not isinstance(column, StringColumn):
-        values = column.take(rows).tolist()
-        return StringColumn.of([value.decode() if isinstance(value, bytes) else value for value in values])
+        return StringColumn.of(texts_at(Source(column, None), rows, "the text"))
     starts = np.asarray(column.offsets[rows])
     offsets = offsets_of(column.offsets[rows + 1] - starts)
     data = np.empty(offsets[-1], np.uint8)

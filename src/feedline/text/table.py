@@ -9,7 +9,7 @@ from feedline.aliases import Array
 from feedline.columns.ragged import StringColumn
 from feedline.native.jit import helper, kernel
 from feedline.order.streams import bits
-from feedline.text.spans import SLACK, Spans, whole
+from feedline.text.slices import SLACK, Slices, whole
 
 ABSENT = -1
 _FEWEST_SLOTS = 1024
@@ -23,7 +23,7 @@ class TokenTable:
         # The numbers do not depend on the key. It is secret so that no text can be made to collide.
         self._key = np.uint64(secrets.randbits(64))
         self._allocate(len(tokens), 0)
-        self.add(spans_of(tokens))
+        self.add(slices_of(tokens))
 
     def __len__(self) -> int:
         return self._count
@@ -31,22 +31,22 @@ class TokenTable:
     def tokens(self) -> list[str]:
         return StringColumn(self._spelling, self._offsets[: self._count + 1]).whole().tolist()
 
-    def find(self, spans: Spans) -> Array:
+    def find(self, slices: Slices) -> Array:
         """The int64 number of each token, or ABSENT."""
-        numbers = np.empty(len(spans.starts), np.int64)
-        self._search(spans, numbers, 0, add=False)
+        numbers = np.empty(len(slices.starts), np.int64)
+        self._search(slices, numbers, 0, add=False)
         return numbers
 
-    def add(self, spans: Spans) -> Array:
+    def add(self, slices: Slices) -> Array:
         """The int64 number of each token. New ones get the next numbers."""
-        numbers = np.empty(len(spans.starts), np.int64)
-        done, self._count = self._search(spans, numbers, 0, add=True)
+        numbers = np.empty(len(slices.starts), np.int64)
+        done, self._count = self._search(slices, numbers, 0, add=True)
         while done < len(numbers):
-            known = Spans(self._spelling, self._offsets[: self._count], self._offsets[1 : self._count + 1])
-            wanted = self._offsets[self._count] + spans.stops[done] - spans.starts[done]
+            known = Slices(self._spelling, self._offsets[: self._count], self._offsets[1 : self._count + 1])
+            wanted = self._offsets[self._count] + slices.stops[done] - slices.starts[done]
             self._allocate(self._count, int(wanted))
             self.add(known)
-            done, self._count = self._search(spans, numbers, done, add=True)
+            done, self._count = self._search(slices, numbers, done, add=True)
         return numbers
 
     def _allocate(self, tokens: int, letters: int) -> None:
@@ -57,15 +57,18 @@ class TokenTable:
         self._spelling = np.zeros(max(2 * letters, 8 * slots) + SLACK, np.uint8)
         self._count = 0
 
-    def _search(self, spans: Spans, numbers: Array, first: int, add: bool) -> tuple[int, int]:
-        # One layout of array, whatever made the spans, is one kernel to compile.
-        starts, stops = np.ascontiguousarray(spans.starts[first:]), np.ascontiguousarray(spans.stops[first:])
+    def _search(self, slices: Slices, numbers: Array, first: int, add: bool) -> tuple[int, int]:
+        # One layout of array, whatever made the slices, is one kernel to compile.
+        starts, stops = (
+            np.ascontiguousarray(slices.starts[first:]),
+            np.ascontiguousarray(slices.stops[first:]),
+        )
         table = (self._key, self._slots, self._offsets, self._spelling, self._count)
-        done, count = _number(spans.data, _eights(spans.data), starts, stops, *table, add, numbers[first:])
+        done, count = _number(slices.data, _eights(slices.data), starts, stops, *table, add, numbers[first:])
         return first + done, count
 
 
-def spans_of(tokens: Sequence[str]) -> Spans:
+def slices_of(tokens: Sequence[str]) -> Slices:
     column = StringColumn.of(tokens)
     return whole(column.data, column.offsets)
 

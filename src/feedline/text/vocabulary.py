@@ -3,22 +3,22 @@
 import collections
 import functools
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, SupportsInt, TypeAlias
 
 import numpy as np
 
 from feedline.aliases import Array, PathLike
 from feedline.errors import DataError, one_of, whole_number
 from feedline.io.storage import atomic_write
+from feedline.text.counts import read_counts
 from feedline.text.files import opened
 
 SPECIALS = {"pad": "<pad>", "unknown": "<unk>", "bos": "<bos>", "eos": "<eos>", "mask": "<mask>"}
+Unit: TypeAlias = Literal["words", "characters"]
 UNITS = ("words", "characters")
 
 _VERSION = 1
-_MOST_DIGITS = 20
 # In the order that TensorFlow Federated numbers them.
 _SHAKESPEARE = "dhlptx@DHLPTX $(,048cgkoswCGKOSW[_#'/37;?bfjnrvzBFJNRVZ\"&*.26:\naeimquyAEIMQUY]!%)-159\r"
 
@@ -26,19 +26,33 @@ _SHAKESPEARE = "dhlptx@DHLPTX $(,048cgkoswCGKOSW[_#'/37;?bfjnrvzBFJNRVZ\"&*.26:\
 class Counts(dict[str, int]):
     """Counts that remember their tokenizer, so that a vocabulary of characters is not applied to words."""
 
-    unit: str | None = "words"
+    unit: Unit | None = "words"
 
 
 class Vocabulary:
-    """Immutable. A token's id is its place in `tokens`.
+    """The tokens of a language, numbered by their place in a list.
 
-    `<pad>`, `<unk>`, `<bos>`, `<eos>` and `<mask>` have their usual roles wherever they are present.
-    `specials` gives a role to another token, as in `{"unknown": "[UNK]"}`. `unit` is the tokenizer that the
-    tokens came from: `"words"`, `"characters"`, or None for one of the user's.
+    It cannot be changed. `vocab["cat"]` is a token's id, and `vocab.tokens[7]` an id's token. `vocab.pad`,
+    `.unknown`, `.bos`, `.eos` and `.mask` are the ids of the tokens with those roles, or None.
+
+    Parameters
+    ----------
+    tokens : iterable of str
+        Distinct tokens. `<pad>`, `<unk>`, `<bos>`, `<eos>` and `<mask>` have their usual roles.
+    unit : "words", "characters" or None
+        The tokenizer that they came from; None for one of your own.
+    specials : dict, optional
+        Gives a role to another token, as in `{"unknown": "[UNK]"}`.
+
+    Examples
+    --------
+    >>> vocab = fl.text.Vocabulary(["<unk>", "cat"])
+    >>> vocab["cat"], vocab["zebra"]
+    (1, 0)
     """
 
     def __init__(
-        self, tokens: Iterable[str], *, unit: str | None = "words", specials: Mapping[str, str] | None = None
+        self, tokens: Iterable[str], *, unit: Unit | None = "words", specials: Mapping[str, str] | None = None
     ) -> None:
         self.tokens = tuple(tokens)
         self.unit = one_of("unit", unit, (*UNITS, None))
@@ -66,14 +80,33 @@ class Vocabulary:
         size: int | None = None,
         *,
         min_count: int = 1,
-        unit: str | None = None,
+        unit: Unit | None = None,
     ) -> Self:
-        """`<pad>`, the `size` most frequent tokens, `<unk>`, `<bos>`, `<eos>`, as TensorFlow Federated does.
+        """Keep the most frequent tokens, numbered as TensorFlow Federated does.
 
-        `counts` is a mapping, a JSON file of one, or a file with a word and a count on each line. Tokens
-        of equal count keep their order. `unit` is by default that of `text.count`'s result, or else words.
+        Parameters
+        ----------
+        counts : mapping or path
+            Counts by token, a JSON file of them, or a file with a word and a count on each line: divided by
+            white space, a comma or a semicolon, in either order. A header and a row of totals are left out.
+        size : int, optional
+            How many to keep. Tokens of equal count keep their order.
+        min_count : int
+            Leave out rarer tokens.
+        unit : "words" or "characters", optional
+            By default that of `text.count`'s result, or else words.
+
+        Returns
+        -------
+        Vocabulary
+            `<pad>`, the tokens by falling count, `<unk>`, `<bos>` and `<eos>`.
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary.from_counts({"cat": 2, "the": 9, "rare": 1}, size=2).tokens
+        ('<pad>', 'the', 'cat', '<unk>', '<bos>', '<eos>')
         """
-        counted = counts if isinstance(counts, Mapping) else _read_counts(counts)
+        counted = counts if isinstance(counts, Mapping) else read_counts(counts)
         floor, specials = whole_number("min_count", min_count), set(SPECIALS.values())
         ranked = [token for token, count in counted.items() if count >= floor and token not in specials]
         ranked.sort(key=counted.__getitem__, reverse=True)
@@ -82,16 +115,43 @@ class Vocabulary:
 
     @classmethod
     def shakespeare(cls) -> Self:
-        """The 86 characters and 4 special tokens of TensorFlow Federated's Shakespeare task."""
+        """Make the vocabulary of TensorFlow Federated's Shakespeare task.
+
+        Returns
+        -------
+        Vocabulary
+            86 characters and 4 special tokens.
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary.shakespeare()
+        Vocabulary(90 characters)
+        """
         return cls._framed(_SHAKESPEARE, "characters")
 
     @classmethod
-    def _framed(cls, tokens: Iterable[str], unit: str | None) -> Self:
+    def _framed(cls, tokens: Iterable[str], unit: Unit | None) -> Self:
         return cls(["<pad>", *tokens, "<unk>", "<bos>", "<eos>"], unit=unit)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """What `save` wrote."""
+        """Open a saved vocabulary.
+
+        Parameters
+        ----------
+        path : path
+            A file that `save` wrote.
+
+        Returns
+        -------
+        Vocabulary
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary(["a", "b"]).save("vocab.json")
+        >>> fl.text.Vocabulary.load("vocab.json").tokens
+        ('a', 'b')
+        """
         with opened(path) as file:
             text = file.read()
         try:
@@ -105,28 +165,98 @@ class Vocabulary:
             raise DataError(f"{path} is not a vocabulary that Vocabulary.save wrote: {error}") from error
 
     def save(self, path: PathLike) -> None:
-        """Write the vocabulary as JSON."""
+        """Write the vocabulary as JSON.
+
+        Parameters
+        ----------
+        path : path
+            The file, which is replaced whole or not at all.
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary(["a", "b"]).save("vocab.json")
+        >>> fl.text.Vocabulary.load("vocab.json").tokens
+        ('a', 'b')
+        """
         with atomic_write(path) as partial:
             partial.write_text(self.as_json(), "utf-8")
 
     def as_json(self) -> str:
+        """Give the text that `save` writes.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary(["a"]).as_json()
+        '{"version": 1, "unit": "words", "specials": {}, "tokens": ["a"]}'
+        """
         stored = {"version": _VERSION, "unit": self.unit, "specials": self.specials, "tokens": self.tokens}
         return json.dumps(stored, ensure_ascii=False)
 
     def extended(self, *tokens: str) -> Self:
-        """With those of `tokens` that are new added at the end, so that no id changes."""
+        """Add tokens at the end, so that no id changes.
+
+        Parameters
+        ----------
+        *tokens : str
+            Those that are already present are left where they are.
+
+        Returns
+        -------
+        Vocabulary
+            A new one.
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary(["a", "b"]).extended("<mask>").mask
+        2
+        """
         return type(self)(dict.fromkeys([*self.tokens, *tokens]), unit=self.unit, specials=self.specials)
 
     def encode(self, tokens: Iterable[str]) -> Array:
-        """The int64 ids of `tokens`. A single string is first split into the vocabulary's unit."""
+        """Look up the ids of tokens.
+
+        Parameters
+        ----------
+        tokens : str, or an iterable of them
+            A single string is first split into the vocabulary's unit.
+
+        Returns
+        -------
+        numpy.ndarray
+            int64 ids. A token outside the vocabulary gets the unknown token's, or else raises KeyError.
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary(["a", "b"]).encode("b a b").tolist()
+        [1, 0, 1]
+        """
         if isinstance(tokens, str) and self.unit != "characters":
             if self.unit is None:
                 raise TypeError("this vocabulary came from your own tokenizer: pass a list of its tokens")
             tokens = tokens.split()
         return np.array([self[token] for token in tokens], np.int64)
 
-    def decode(self, ids: Any) -> list[str]:
-        """The tokens of a flat list, array or tensor of ids. Negative ids are padding, and are left out."""
+    def decode(self, ids: Iterable[SupportsInt]) -> list[str]:
+        """Look up the tokens of ids.
+
+        Parameters
+        ----------
+        ids : flat list, array or tensor
+            Negative ids are padding, and are left out.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> fl.text.Vocabulary(["a", "b"]).decode([1, 0, -100])
+        ['b', 'a']
+        """
         numbers = [number for number in map(int, ids) if number >= 0]
         if numbers and max(numbers) >= len(self):
             raise IndexError(f"id {max(numbers)} is beyond this vocabulary of {len(self):,} tokens")
@@ -165,36 +295,3 @@ class Vocabulary:
     @property
     def _identity(self) -> tuple[Any, ...]:
         return self.tokens, self.unit, frozenset(self.specials.items())
-
-
-def _read_counts(path: PathLike) -> dict[str, int]:
-    with opened(path) as file:
-        text = file.read()
-    try:
-        counts = json.loads(text)
-        json.dumps(counts, ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError) as error:
-        if re.match(r'\s*\{\s*".*":', text):
-            raise DataError(f"{path} is not a sound JSON object of counts: {error}") from None
-        counts = _counts_by_line(path, text)
-    if not isinstance(counts, dict) or not counts:
-        raise DataError(f"{path} must hold a word and a count on each line, or a JSON object of counts")
-    for token, count in counts.items():
-        if type(count) not in (int, float):
-            raise DataError(f"{path}: the count of {token[:80]!r} must be a number, not {count!r:.80}")
-    return counts
-
-
-def _counts_by_line(path: PathLike, text: str) -> dict[str, int]:
-    counts: dict[str, int] = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        # Between tabs, a token may hold spaces, as tags do.
-        cells = line.split("\t" if "\t" in line.strip() else None)
-        if fields := list(filter(None, map(str.strip, cells))):
-            if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > _MOST_DIGITS:
-                raise DataError(
-                    f"{path}, line {number}: expected a word, spaces or a tab, and a whole number, "
-                    f"but found {line[:80]!r}"
-                )
-            counts[fields[0]] = counts.get(fields[0], 0) + int(fields[1])
-    return counts

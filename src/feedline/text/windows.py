@@ -1,13 +1,14 @@
-"""Columns of int64 rows, cut on demand from a compact array of tokens."""
+"""Columns of int64 rows, cut on demand from compact arrays of tokens."""
 
-from abc import abstractmethod
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.columns.column import Column
-from feedline.native.jit import kernel
+from feedline.columns.column import Calls, Column, Source
+from feedline.order import streams
+from feedline.text.arrays import TokenArrays
 
 
 class ComputedColumn(Column):
@@ -28,38 +29,76 @@ class ComputedColumn(Column):
         return self._dtype
 
 
-class TokenRows(ComputedColumn):
-    """Rows of `length` tokens. Targets are the same runs as inputs, one token later."""
+def padded_rows(tokens: TokenArrays, starts: Array, sizes: Array, length: int, padding: int) -> Array:
+    """Rows of `length` ids, with at most `sizes` of the tokens from `starts` on, and then `padding`."""
+    values = np.empty((len(starts), length), np.int64)
+    return tokens.gather(starts, sizes.clip(0, length), np.arange(len(starts)) * length, values, padding)
 
-    def __init__(self, count: int, length: int, is_target: bool, padding: int) -> None:
-        super().__init__(count, (length,), np.int64)
-        self._length, self._shift, self.padding = length, int(is_target), padding
 
-    @abstractmethod
-    def runs(self, rows: Array) -> tuple[Array, Array, Array]:
-        """An array of tokens, where each row's run starts in it, and how many of its places may be filled."""
+@dataclasses.dataclass(frozen=True)
+class Cuts:
+    """Where windows lie in `lanes` equal stretches of text. Row i is window `i // lanes` of lane `i % lanes`."""
+
+    tokens: int
+    """In each lane. All but the last are inputs."""
+    lanes: int
+    length: int
+    stride: int
+    second: int
+    """Where the second window starts. Before `stride`, it shortens the first, and takes one more at the end."""
+
+    @property
+    def windows(self) -> int:
+        """In each lane: as many as reach its end."""
+        inputs = self.tokens - 1
+        usual = 1 + -(-max(inputs - max(self.length, self.stride), 0) // self.stride)
+        return usual + (self.second < self.stride)
+
+    def locate(self, rows: Array) -> tuple[Array, Array]:
+        """Where the inputs of each of `rows` start, and at most how many it has."""
+        window, lane = np.divmod(rows, self.lanes)
+        starts, inputs = self._starts(window), self.tokens - 1
+        stops = self._starts(window + 1) + max(self.length - self.stride, 0)
+        stops = np.where(window + 1 < self.windows, np.minimum(stops, inputs), inputs)
+        return lane * self.tokens + starts, stops - starts
+
+    def moved(self, seed: int, epoch: int) -> "Cuts":
+        """The cuts of that epoch. Each place is used once before any comes again."""
+        turn, place = divmod(epoch, self.stride - 1)
+        second = streams.shuffled(streams.stream(seed, "jitter", turn), self.stride - 1, np.array([place]))[0]
+        return dataclasses.replace(self, second=1 + int(second))
+
+    def _starts(self, windows: Array) -> Array:
+        # The last window keeps at least one target: the loss of a batch without any is NaN.
+        return (self.second + (windows - 1) * self.stride).clip(0, self.tokens - 2)
+
+
+class Windows(ComputedColumn):
+    """Inputs, or the targets one token later. `corpus` is a Corpus, which knows how to be pickled."""
+
+    def __init__(self, corpus: Any, cuts: Cuts, is_target: bool, padding: int) -> None:
+        super().__init__(cuts.lanes * cuts.windows, (cuts.length,), np.int64)
+        self.corpus, self._cuts, self._is_target = corpus, cuts, is_target
+        self.padding: int = padding
+
+    @property
+    def computes(self) -> bool:
+        return self._cuts.second < self._cuts.stride
 
     def take(self, rows: Array) -> Array:
-        tokens, starts, sizes = self.runs(rows)
-        values = np.empty((len(rows), self._length), np.int64)
-        _fill_rows(tokens, starts + self._shift, sizes, self.padding, values)
-        return values
+        starts, sizes = self._cuts.locate(rows)
+        return padded_rows(self.corpus._arrays, starts + self._is_target, sizes, self.shape[0], self.padding)
+
+    def compute(self, rows: Array, calls: Calls) -> Source:
+        if not self.computes:
+            return Source(self, rows)
+        return Source(
+            Windows(self.corpus, self._cuts.moved(calls.seed, calls.epoch), self._is_target, self.padding),
+            rows,
+        )
 
 
-class Windows(TokenRows):
-    """Row i is window `i // lanes` of lane `i % lanes`."""
-
-    def __init__(self, corpus: Any, lanes: int, length: int, is_target: bool, padding: int) -> None:
-        self._corpus, self._lanes, self._lane_length = corpus, lanes, len(corpus) // lanes
-        super().__init__(lanes * -(-(self._lane_length - 1) // length), length, is_target, padding)
-
-    def runs(self, rows: Array) -> tuple[Array, Array, Array]:
-        window, lane = np.divmod(rows, self._lanes)
-        before = window * self._length
-        return self._corpus.tokens, lane * self._lane_length + before, self._lane_length - 1 - before
-
-
-class Lanes(ComputedColumn):
+class LaneNumbers(ComputedColumn):
     """The lane of each row of `Windows`."""
 
     def __init__(self, count: int, lanes: int) -> None:
@@ -68,13 +107,3 @@ class Lanes(ComputedColumn):
 
     def take(self, rows: Array) -> Array:
         return rows % self._lanes
-
-
-@kernel
-def _fill_rows(tokens: Array, starts: Array, sizes: Array, padding: int, values: Array) -> None:
-    for row in range(len(values)):
-        size = max(min(sizes[row], values.shape[1]), 0)
-        run, filled = tokens[starts[row] : starts[row] + size], values[row]
-        for place in range(len(run)):
-            filled[place] = run[place]
-        filled[len(run) :] = padding

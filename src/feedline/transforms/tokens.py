@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -17,12 +18,34 @@ _PURPOSE = stream("mask tokens")
 
 @dataclass(frozen=True)
 class MaskTokens(BatchTransform):
-    """Masked-language-model targets, drawn afresh each epoch.
+    """Hide tokens of `input` for a masked language model, afresh each epoch.
 
-    Each token of `input` is chosen with `probability` and replaced by the id `mask`. `target` becomes the
-    original id there and -100 elsewhere; with `predict="all"`, the original id everywhere. BERT's recipe is
-    `replaced=0.1, unchanged=0.1`: those shares of the chosen tokens get an id below `vocab_size`, or stay.
-    The ids in `skip`, and places whose target is already -100, are never chosen or predicted.
+    `target` becomes the original id at the chosen places, and -100 elsewhere. Places whose target is already
+    -100 are never chosen. BERT's recipe is `replaced=0.1, unchanged=0.1`.
+
+    Parameters
+    ----------
+    mask : int
+        The id that hides a token.
+    probability : float
+        The chance that a token is chosen.
+    replaced : float
+        The share of the chosen tokens that get a random id in place of `mask`.
+    unchanged : float
+        The share of them that stay as they are.
+    vocab_size : int, optional
+        Random ids are below this. `replaced` needs it.
+    skip : list of int
+        Ids that are never chosen or predicted.
+    predict : "masked" or "all"
+        With "all", every token is a target.
+
+    Examples
+    --------
+    >>> windows = fl.text.Corpus([5, 6, 7, 8]).windows(3)
+    >>> inputs, targets = next(iter(fl.Loader(windows, 1, transform=[T.MaskTokens(0, probability=1.0)])))
+    >>> inputs.tolist(), targets.tolist()
+    ([[0, 0, 0]], [[5, 6, 7]])
     """
 
     mask: int
@@ -32,7 +55,7 @@ class MaskTokens(BatchTransform):
     unchanged: float = 0.0
     vocab_size: int | None = None
     skip: Sequence[int] = ()
-    predict: str = "masked"
+    predict: Literal["masked", "all"] = "masked"
 
     def __post_init__(self) -> None:
         if self.mask is None:

@@ -8,12 +8,12 @@ from feedline.aliases import Array
 from feedline.native.jit import helper, kernel
 
 SLACK = 16
-"""Bytes that follow the text of every `Spans`, so that kernels may read past a token's end."""
+"""Bytes that follow the text of every `Slices`, so that kernels may read past a token's end."""
 
 _ASCII_SPACES = np.array([code < 128 and chr(code).isspace() for code in range(256)], np.uint8)
 
 
-class Spans(NamedTuple):
+class Slices(NamedTuple):
     """Token i is `data[starts[i]:stops[i]]`."""
 
     data: Array
@@ -24,17 +24,17 @@ class Spans(NamedTuple):
         return self.data[self.starts[token] : self.stops[token]].tobytes().decode()
 
 
-def whole(data: Array, offsets: Array) -> Spans:
+def whole(data: Array, offsets: Array) -> Slices:
     """Each string as one token."""
-    return Spans(_with_slack(data), offsets[:-1], offsets[1:])
+    return Slices(_with_slack(data), offsets[:-1], offsets[1:])
 
 
-def characters(data: Array) -> Spans:
+def characters(data: Array) -> Slices:
     """Each code point as one token."""
     return whole(data, np.append(np.flatnonzero((data & 0xC0) != 0x80), len(data)))
 
 
-def words(data: Array, offsets: Array, separator: str | None = None) -> Spans:
+def words(data: Array, offsets: Array, separator: str | None = None) -> Slices:
     """What lies between separators within each string; by default, exactly what `str.split()` finds."""
     copy = _with_slack(data)
     if separator is None:
@@ -44,7 +44,7 @@ def words(data: Array, offsets: Array, separator: str | None = None) -> Spans:
         gaps = (np.arange(256) == ord(separator)).astype(np.uint8)
     edges = np.empty(len(data) + len(offsets), np.int64)
     edges = edges[: _find_edges(copy, offsets, gaps, edges)]
-    return Spans(copy, edges[0::2], edges[1::2])
+    return Slices(copy, edges[0::2], edges[1::2])
 
 
 def _with_slack(data: Array) -> Array:

@@ -1,0 +1,150 @@
+"""Many arrays of token ids as one long one, from which a single call copies any runs."""
+
+import contextlib
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.columns.dense import DenseColumn
+from feedline.errors import DataError
+from feedline.native.jit import helper, kernel
+from feedline.native.spans import span_at
+from feedline.order.steps import offsets_of
+
+# How `_copy_any` numbers the types.
+_KINDS = {"u1": 0, "i1": 1, "u2": 2, "i2": 3, "i4": 4, "u4": 5, "i8": 6, "u8": 6}
+# Checking a file takes about a hundredth of this.
+_SECONDS_A_FILE = 2e-4
+
+
+class MappedFile(DenseColumn):
+    """Part of a file as a flat array. It holds no file descriptor, so thousands can be open."""
+
+    def __init__(self, path: Path, dtype: np.dtype[Any], offset: int, count: int) -> None:
+        import pyarrow
+
+        self.path, self._layout = path, (dtype, offset, count)
+        self._inode, self._end = path.stat().st_ino, offset + count * dtype.itemsize
+        self.check()
+        with pyarrow.memory_map(os.fspath(path)) as file:
+            super().__init__(np.frombuffer(file.read_buffer(), dtype, count, offset))
+
+    def check(self) -> None:
+        # Reading a mapped page past the end of a file kills the process. A deleted file keeps its pages.
+        with contextlib.suppress(FileNotFoundError):
+            status = self.path.stat()
+            if status.st_ino == self._inode and status.st_size < self._end:
+                raise DataError(f"{self.path} has been shortened since it was opened")
+
+    def describe(self, row: int) -> str:
+        dtype, offset, _ = self._layout
+        return f"{self.path}, token {row:,} (byte {offset + row * dtype.itemsize:,})"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return MappedFile, (self.path, *self._layout)
+
+
+class TokenArrays:
+    """Flat arrays of whole numbers, end to end. With `limit`, reading an id that is not below it is an error."""
+
+    def __init__(self, parts: Sequence[DenseColumn], limit: int | None = None) -> None:
+        self.parts, self.limit = list(parts), limit
+        self.offsets = offsets_of([len(part) for part in parts])
+        self._arrays = [np.ascontiguousarray(part.array, part.dtype) for part in parts]
+        table = [(array.ctypes.data, _KINDS[array.dtype.str[1:]]) for array in self._arrays]
+        self._table = np.array(table, np.int64).reshape(-1, 2)
+        self._next_check = 0.0
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def __reduce__(self) -> Any:
+        return TokenArrays, (self.parts, self.limit)
+
+    def whole(self) -> Array:
+        """Every id: the array itself where there is one, and otherwise a copy."""
+        arrays = [part.whole() for part in self.parts]
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+    def check(self) -> None:
+        """Raise DataError if a file has been shortened. The more files, the less often they are looked at."""
+        if (now := time.monotonic()) >= self._next_check:
+            for part in self.parts:
+                part.check()
+            self._next_check = now + _SECONDS_A_FILE * (len(self.parts) - 1)
+
+    def gather(self, starts: Array, sizes: Array, places: Array, values: Array, padding: int = 0) -> Array:
+        """Copy `sizes` ids from each of `starts` to the rising `places` of the int64 `values`, and pad the rest."""
+        self.check()
+        limit = np.uint64(self.limit or 2**64 - 1)
+        run = _gather(self._table, self.offsets, starts, sizes, places, padding, limit, values.reshape(-1))
+        if run >= 0 and self.limit is not None:
+            ids = values.reshape(-1)[places[run] : places[run] + sizes[run]]
+            stray = int(np.flatnonzero((ids < 0) | (ids >= self.limit))[0])
+            part = int(self.offsets.searchsorted(starts[run] + stray, "right")) - 1
+            raise DataError(
+                f"{self.parts[part].describe(int(starts[run] + stray - self.offsets[part]))}: the id "
+                f"{ids[stray]:,} is not in 0..{self.limit - 1:,}. Is {self.parts[part].dtype} the file's type?"
+            )
+        return values
+
+
+@kernel
+def _gather(
+    table: Array,
+    offsets: Array,
+    starts: Array,
+    sizes: Array,
+    places: Array,
+    padding: int,
+    limit: np.uint64,
+    values: Array,
+) -> int:
+    """Return a run with an id above or at `limit`, or -1. A row of `table` is an array's address and kind."""
+    filled, stray = 0, -1
+    for run in range(len(starts)):
+        values[filled : places[run]] = padding
+        start, filled, stop = starts[run], places[run], starts[run] + sizes[run]
+        part = np.searchsorted(offsets, start, "right") - 1
+        while start < stop:
+            size = min(stop, offsets[part + 1]) - start
+            target = values[filled : filled + size]
+            if _copy_any(table[part, 0], table[part, 1], start - offsets[part], target) >= limit:
+                stray = run
+            start, filled, part = start + size, filled + size, part + 1
+    values[filled:] = padding
+    return stray
+
+
+@helper
+def _copy_any(address: int, kind: int, start: int, target: Array) -> np.uint64:
+    size = len(target)
+    if kind == 0:
+        return _copy(span_at(address + start, size, np.uint8), target)
+    if kind == 1:
+        return _copy(span_at(address + start, size, np.int8), target)
+    if kind == 2:
+        return _copy(span_at(address + 2 * start, size, np.uint16), target)
+    if kind == 3:
+        return _copy(span_at(address + 2 * start, size, np.int16), target)
+    if kind == 4:
+        return _copy(span_at(address + 4 * start, size, np.int32), target)
+    if kind == 5:
+        return _copy(span_at(address + 4 * start, size, np.uint32), target)
+    return _copy(span_at(address + 8 * start, size, np.int64), target)
+
+
+@helper
+def _copy(source: Any, target: Array) -> np.uint64:
+    """Return the largest id, counting negative ones as huge."""
+    largest = np.uint64(0)
+    for place in range(len(target)):
+        value = np.int64(source[place])
+        target[place] = value
+        largest = max(largest, np.uint64(value))
+    return largest
