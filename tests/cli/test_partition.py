@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from PIL import Image
 
@@ -44,3 +46,10 @@ def test_natural_clients_are_the_default_and_can_be_plotted(feedline, tmp_path):
     shown = feedline("partition a.json --plot plots/a.png").out
     assert "by_column" in shown and "1 to 2" in shown
     assert len(Image.open(tmp_path / "plots/a.png").getcolors(1 << 20)) > 10
+
+
+def test_save_writes_the_format_that_the_name_says(feedline, digits, tmp_path):
+    feedline("partition digits --clients 3 --per-client 2 --set holders=random --save split.json")
+    assert len(json.loads((tmp_path / "split.json").read_text())["indices"]) == 3
+    assert "holders='random'" in feedline("partition digits --load split.json").out
+    assert "writes .npz or .json" in feedline("partition digits --save split.csv").err

@@ -135,3 +135,15 @@ def test_the_same_split_over_another_view(clients):
     assert np.array_equal(view.column("double"), clients.indices(4) * 2)
     with pytest.raises(ValueError, match="2,000 rows, but this data set has 10"):
         clients.over(labelled(10))
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("fraction", [0, 0.25, 1])
+def test_a_stratified_split_takes_each_class_s_share(shuffle, fraction):
+    clients = partition.dirichlet(labelled(), 60, 0.05, min_size=0)
+    training, validation = clients.split(fraction, stratify=True, shuffle=shuffle)
+    assert np.array_equal(validation.sizes, clients.split(fraction)[1].sizes) and (clients.sizes == 0).any()
+    assert sorted([*training.rows, *validation.rows]) == list(range(2000))
+    shares = clients.label_counts() * (validation.sizes / np.maximum(clients.sizes, 1))[:, None]
+    assert (np.abs(validation.label_counts() - shares) < 1).all()
+    assert validation == clients.split(fraction, stratify="label", shuffle=shuffle)[1]

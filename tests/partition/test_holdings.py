@@ -4,7 +4,7 @@ from scipy import stats
 
 import feedline as fl
 from feedline import partition
-from tests.support.splits import assert_loses_nothing, counts_of, labelled
+from tests.support.splits import assert_loses_nothing, assert_same_means, counts_of, labelled, statistics
 
 pytestmark = pytest.mark.kernels
 
@@ -58,3 +58,52 @@ def test_a_table_of_shares_is_followed_within_a_row():
     counts = counts_of(partition.matrix(labelled(), shares))
     assert np.abs(counts - 200 * shares / shares.sum(axis=0)).max() < 1
     assert not counts[shares == 0].any()
+
+
+def niid_bench_counts(random, clients, per_client, classes=10, rows=200):
+    """Client i takes class i and others at random, and each class is shared evenly."""
+    holds = np.zeros((clients, classes))
+    for client in range(clients):
+        others = np.delete(np.arange(classes), client % classes)
+        holds[client, [client % classes, *random.choice(others, per_client - 1, replace=False)]] = 1
+    return holds * rows / holds.sum(axis=0)
+
+
+@pytest.mark.parametrize(("count", "per_client"), [(10, 2), (25, 3)])
+def test_random_holders_follow_the_procedure_of_niid_bench(count, per_client):
+    dataset, random = labelled(), np.random.default_rng(0)
+    ours = [
+        partition.classes(dataset, count, per_client, holders="random", seed=s).label_counts()
+        for s in range(60)
+    ]
+    assert all(counts[client, client % 10] for counts in ours for client in range(count))
+    theirs = [niid_bench_counts(random, count, per_client) for _ in range(60)]
+    assert_same_means([*map(statistics, ours)], [*map(statistics, theirs)])
+
+
+@pytest.mark.parametrize("holders", ["equal", "random"])
+@pytest.mark.parametrize(
+    ("class_sizes", "per_client"),
+    [
+        ([50] * 10, [1, 10, 3, 3, 7]),
+        ([50] * 10, [4, 3, 3]),
+        ([1, 2, 1, 40, 40, 40], [2, 1, 3, 2, 1, 2, 2, 1]),
+    ],
+)
+def test_each_client_gets_its_own_number_of_classes_and_no_class_is_lost(holders, class_sizes, per_client):
+    dataset = fl.from_arrays(label=np.repeat(np.arange(len(class_sizes)), class_sizes))
+    for seed in range(20):
+        clients = partition.classes(dataset, len(per_client), per_client, holders=holders, seed=seed)
+        assert_loses_nothing(clients)
+        holds = clients.label_counts() > 0
+        assert holds.sum(axis=1).tolist() == per_client
+        assert holders == "random" or np.ptp(holds.sum(axis=0)[np.array(class_sizes) > 2]) <= 1
+
+
+@pytest.mark.parametrize("holders", ["equal", "random"])
+@pytest.mark.parametrize(
+    ("per_client", "cause"), [([3, 3, 1], "too few rows"), ([1, 2], "shape"), ([1, 0, 2], "at least 1")]
+)
+def test_a_list_that_cannot_be_met(holders, per_client, cause):
+    with pytest.raises(ValueError, match=cause):
+        partition.classes(fl.from_arrays(label=[0] * 9 + [1] * 9 + [2]), 3, per_client, holders=holders)

@@ -99,3 +99,21 @@ def test_real_writers_find_their_test_rows(real_data):
     matched = partition.by_column(train).matching(test)
     assert (len(matched), matched.sizes.sum()) == (5, 89)
     assert all(set(view.column("client")) == {writer} for writer, view in matched.items())
+
+
+@pytest.mark.parametrize("ids", [[1.0, 2.0, 1.0], ["1.0", "2.00", "1"], np.array([1.0, 2, 1], object)])
+def test_a_whole_number_is_one_client_however_it_is_spelt(ids):
+    clients = partition.by_column(fl.from_arrays(client=ids))
+    assert [clients.indices(client).tolist() for client in (1, 1.0, "1", "1.0")] == [[0, 2]] * 4
+    assert len(clients) == 2 and 1.5 not in clients
+    assert clients.matching(fl.from_arrays(client=["2.0", "1.0"])).rows.tolist() == [1, 0]
+
+
+def test_other_fractions_stay_apart():
+    assert partition.by_column(fl.from_arrays(client=["1.1", "1.10", "01", "1"])).sizes.tolist() == [1] * 4
+
+
+def test_the_parts_of_a_concatenation():
+    joined = fl.concat({"north": labelled(30), "south": labelled(20)})
+    clients = partition.by_column(joined, "source")
+    assert (clients.ids, clients.label_counts().tolist()) == (["north", "south"], [[3] * 10, [2] * 10])

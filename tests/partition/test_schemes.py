@@ -158,7 +158,10 @@ def test_more_clients_than_rows_is_refused(name):
         ),
         (lambda data: partition.dirichlet(data, 5, 1, by="lable"), "Did you mean 'label'"),
         (lambda data: partition.dirichlet(data, 5, 1, by="age"), "continuous"),
-        (lambda data: partition.dirichlet(data.with_column("label", np.eye(100)), 5, 1), "argmax"),
+        (
+            lambda data: partition.dirichlet(data.with_column("label", np.eye(100) / 2), 5, 1),
+            "zeros and ones",
+        ),
         (lambda data: partition.shards(data.with_column("label", [np.nan] * 100), 5, 1), "nan in row 0"),
         (lambda data: partition.classes(data, 5, 11), "only 10 classes"),
         (lambda data: partition.classes(data, 4, 2), "per_client must be at least 3"),

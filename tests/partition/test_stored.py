@@ -144,3 +144,31 @@ def test_damage_anywhere_never_gives_another_split(dataset, saved):
                 assert fl.Clients.load(saved, dataset) == clients
             except fl.DataError as error:
                 assert str(saved) in str(error)
+
+
+def test_a_json_name_gets_json(tmp_path):
+    dataset = fl.from_arrays(client=list("abaab"), label=np.array([0, 1, 2, 0, 1], np.uint8))
+    clients = fl.partition.by_column(dataset).with_label_noise(0.5)
+    clients.save(tmp_path / "split.json")
+    stored = json.loads((tmp_path / "split.json").read_text())
+    assert dict(zip(stored["ids"], stored["indices"], strict=True)) == {"a": [0, 2, 3], "b": [1, 4]}
+    loaded = fl.Clients.load(tmp_path / "split.json", dataset)
+    assert loaded == clients and loaded.summary() == clients.summary()
+    np.testing.assert_array_equal(
+        loaded.dataset.column("label"), clients.dataset.column("label"), strict=True
+    )
+    clients.save(tmp_path / "split.npz")
+    assert fl.Clients.load((tmp_path / "split.npz").replace(tmp_path / "split.json"), dataset) == clients
+
+
+def test_a_file_still_opens_when_a_reader_now_gives_the_same_labels_in_another_form(tmp_path):
+    path, dataset = tmp_path / "split.npz", fl.from_arrays(x=[1, 2, 3])
+    for before, now, classes in [
+        ([1.0, 0.0, 1.0], [1, 0, 1], None),
+        ([1, 0, 1], [1, 2, 1], ["cat", "owl", "bat"]),
+    ]:
+        clients = fl.partition.iid(dataset.with_column("label", before), 2)
+        clients.save(path)
+        assert fl.Clients.load(path, dataset.with_column("label", now, classes)) == clients
+        with pytest.raises(fl.DataError, match="other values"):
+            fl.Clients.load(path, dataset.with_column("label", [1, 1, 0], classes))

@@ -17,6 +17,19 @@ _SCHEMES = (
     *("classes", "shards", "continuous", "by-column", "silos"),
 )
 _LAWS = ("linear", "square", "exponential", "power-law", "lognormal", "dirichlet")
+_OTHER_FORMATS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".jsonl",
+    ".yaml",
+    ".yml",
+    ".npy",
+    ".pkl",
+    ".pt",
+    ".pth",
+    ".parquet",
+)
 _USUAL_CLIENTS = 100
 
 
@@ -36,6 +49,8 @@ def partition(
         raise ValueError("--load shows a split that is already made: leave out the options that make one")
     if plot is not None:
         one_of("the ending of --plot", plot.suffix.lower(), (".png", ".pdf", ".svg", ".jpg"))
+    if save is not None and save.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"--save writes .npz or .json, not {save.suffix}")
     dataset = source.open(split)
     clients = _made(dataset, scheme, given) if load is None else Clients.load(load, dataset)
     summary = clients.summary(given.get("by"))

@@ -10,6 +10,8 @@ from feedline.columns.column import Column, Source
 from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
 from feedline.partition.dealing import tally
+from feedline.partition.ids import plain_spelling
+from feedline.partition.multilabel import LabelRows, rarest
 
 # With more rows than this, hashing beats sorting by more than it costs to import PyArrow.
 _SORTED_ROWS = 1 << 19
@@ -75,11 +77,34 @@ def class_categories(dataset: Dataset, name: str, keep_empty: bool = False) -> C
             f"column {name!r} holds real numbers, not classes or ids. "
             f"To skew clients by it, use fl.partition.continuous(dataset, num_clients, by={name!r})."
         )
-    return found._replace(values=found.values.astype(np.int64)) if found.values.dtype.kind in "fb" else found
+    if found.values.dtype.kind in "fb":
+        return found._replace(values=found.values.astype(np.int64))
+    return _merged(found) if found.values.dtype.kind in "OUT" else found
+
+
+def row_classes(dataset: Dataset, name: str, real: bool = False) -> Categories:
+    """One class a row. Of several it is the rarest, and rows with none have NO_CLASS. `real` allows measurements."""
+    if has_one_value(dataset.source(name).column):
+        return categories(dataset, name) if real else class_categories(dataset, name)
+    values, codes, sizes = np.unique(
+        rarest(LabelRows(dataset, name).whole()), return_inverse=True, return_counts=True
+    )
+    return Categories(codes.astype(np.int32), values, sizes)
 
 
 def is_real(values: Array) -> bool:
     return values.dtype.kind == "f" and bool((values != np.rint(values)).any())
+
+
+def _merged(found: Categories) -> Categories:
+    """With "1.0" taken for "1" where both occur: a table that went through floats spells a number either way."""
+    spelt = found.values.tolist()
+    fractions = [place for place, value in enumerate(spelt) if isinstance(value, str) and ".0" in value]
+    if not fractions:
+        return found
+    places, codes = {value: place for place, value in enumerate(spelt)}, np.arange(len(spelt), dtype=np.int32)
+    codes[fractions] = [places.get(plain_spelling(spelt[place]), place) for place in fractions]
+    return _occurring(codes[found.codes], found.values, kept=codes == np.arange(len(spelt)))
 
 
 def _named(source: Source, codes: Array, names: Array, keep_empty: bool) -> Categories:

@@ -1,18 +1,19 @@
 """Clients: a data set divided among ids."""
 
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedline.aliases import Array, PathLike
 from feedline.columns.column import Source
 from feedline.data.dataset import Dataset
 from feedline.errors import one_of
 from feedline.order.steps import offsets_of
-from feedline.partition import labels, matching, noise, plot, stored
+from feedline.partition import labels, matching, noise, plot, stored, validation
 from feedline.partition.arguments import check_dataset, key_for, number
 from feedline.partition.categories import has_one_value
 from feedline.partition.dealing import Groups, grouped, pick, selected
@@ -21,12 +22,37 @@ from feedline.partition.recipe import Recipe
 from feedline.partition.summary import Summary, summarise
 from feedline.printing import html_table, printable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 
 class Clients(Mapping[Id, Dataset]):
-    """Maps each client's id to a view of `dataset`. Immutable; the functions of `fl.partition` make them.
+    """A data set divided among ids: a mapping from each client's id to a view of its rows.
 
-    The client at position p of `ids` has the `sizes[p]` rows `rows[offsets[p]:offsets[p + 1]]` of `dataset`.
-    Where a method takes `by`, it names the column of labels: by default the one that the scheme used.
+    The functions of `fl.partition` make these, and nothing changes them. The client at position p of `ids`
+    has the `sizes[p]` rows `rows[offsets[p]:offsets[p + 1]]` of `dataset`.
+
+    Parameters
+    ----------
+    dataset : Dataset
+        What is divided.
+    rows : ndarray
+        The row numbers of all clients, end to end.
+    offsets : ndarray
+        Where each client's begin, and the last one's end.
+    recipe : Recipe
+        How the split was made.
+    ids : list, optional
+        By default 0, 1, 2 and so on.
+    true_labels : dict, optional
+        The columns that label noise has replaced.
+
+    Examples
+    --------
+    >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+    >>> clients.ids, clients.sizes.tolist(), len(clients["a"])
+    (['a', 'b'], [3, 2], 3)
     """
 
     def __init__(
@@ -81,50 +107,217 @@ class Clients(Mapping[Id, Dataset]):
         )
 
     def position(self, client: Id) -> int:
-        """Where a client stands in `ids`, `sizes` and `offsets`. A number finds the id spelt that way."""
+        """Find where a client stands in `ids`, `sizes` and `offsets`.
+
+        Parameters
+        ----------
+        client : int or str
+            One of `ids`. A number finds the id that is spelt that way.
+
+        Returns
+        -------
+        int
+            Its position.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.position("b")
+        1
+        """
         return self.ids.position(client)
 
     def indices(self, client: Id) -> Array:
-        """A client's row numbers in `dataset`."""
+        """Give a client's row numbers in `dataset`.
+
+        Parameters
+        ----------
+        client : int or str
+            One of `ids`.
+
+        Returns
+        -------
+        ndarray
+            A read-only view, of int64.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.indices("b").tolist()
+        [1, 4]
+        """
         position = self.position(client)
         return self.rows[self.offsets[position] : self.offsets[position + 1]]
 
     def labels(self, client: Id, by: str | None = None) -> Array:
-        """A client's distinct labels, sorted. For a column of token rows, its distinct token ids."""
-        return labels.distinct(self.dataset.source(self._label_column(by)), self.indices(client))
+        """Give a client's distinct labels.
+
+        Parameters
+        ----------
+        client : int or str
+            One of `ids`.
+        by : str, optional
+            The column of labels. By default, the one that the scheme used, or else `label`, `labels`,
+            `target` or `tokens`.
+
+        Returns
+        -------
+        ndarray
+            Sorted. For rows of several labels or of tokens, the ids that occur in them.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.labels("a").tolist()
+        [0, 2]
+        """
+        return labels.distinct(self.dataset, self._label_column(by), self.indices(client))
 
     def label_counts(self, by: str | None = None) -> Array:
-        """An int64 table with a row for each of `ids`, and a column for each of `label_names()`.
+        """Count each client's labels.
 
-        For class or token ids, column j counts id j.
+        Parameters
+        ----------
+        by : str, optional
+            The column of labels. By default, the one that the scheme used, or else `label`, `labels`,
+            `target` or `tokens`.
+
+        Returns
+        -------
+        ndarray
+            int64, with a row for each of `ids` and a column for each of `label_names()`. For class or token
+            ids, column j counts id j. Real numbers are counted by decile, rows of ids by object or token, and
+            multi-hot rows and masks by the rows that hold the class.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.label_counts().tolist()
+        [[2, 0, 1], [0, 2, 0]]
         """
         return labels.count_table(self.dataset, self._label_column(by), self._split)
 
     def label_names(self, by: str | None = None) -> list[str]:
-        """What the columns of `label_counts()` count."""
+        """Name the columns of `label_counts()`.
+
+        Parameters
+        ----------
+        by : str, optional
+            The column of labels. By default, the one that the scheme used, or else `label`, `labels`,
+            `target` or `tokens`.
+
+        Returns
+        -------
+        list of str
+            Class names where the data set has them.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.label_names()
+        ['0', '1', '2']
+        """
         return labels.names_of(self.dataset, self._label_column(by))
 
     def summary(self, by: str | None = None) -> Summary:
-        """Sizes, heterogeneity and any repair: a dict of plain data that prints as a table."""
+        """Describe the split in figures: its sizes, its heterogeneity and any repair.
+
+        Parameters
+        ----------
+        by : str, optional
+            The column of labels. By default, the one that the scheme used, or else `label`, `labels`,
+            `target` or `tokens`.
+
+        Returns
+        -------
+        dict
+            Plain data, which goes into JSON and prints as a table.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> round(clients.summary()["heterogeneity"]["total_variation"], 2)
+        0.48
+        """
         return self._summary(self._class_column(by))
 
-    def plot(self, path: PathLike | None = None, *, kind: str = "both", by: str | None = None) -> Any:
-        """A Matplotlib figure, saved to `path` if given. `kind` is `"bars"`, `"heatmap"` or `"both"`."""
+    def plot(
+        self,
+        path: PathLike | None = None,
+        *,
+        kind: Literal["both", "bars", "heatmap"] | None = None,
+        by: str | None = None,
+        ax: "Axes | Sequence[Axes] | None" = None,
+    ) -> "Figure":
+        """Draw each client's classes. It needs Matplotlib.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure.
+        kind : {"both", "bars", "heatmap"}, optional
+            Stacked bars, a heat map, or one over the other. By default both, or bars if `ax` is one Axes.
+        by : str, optional
+            The column of labels. By default, the one that the scheme used, or else `label`, `labels`,
+            `target` or `tokens`.
+        ax : Axes or two Axes, optional
+            Where to draw, in a figure of your own.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new one, or the one that holds `ax`.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> figure = clients.plot("split.png", kind="bars")
+        """
         by = self._class_column(by)
+        if kind is None:
+            kind = "bars" if ax is not None and np.size(np.array(ax)) == 1 else "both"
+        one_of("kind", kind, ("both", "bars", "heatmap"))
         if by is None:
-            kind = "bars" if kind == "both" else kind
+            kind = "bars" if kind == "both" and ax is None else kind
             classes = labels.Labelling(np.zeros(len(self.dataset), np.int32), ["all rows"])
         else:
             classes = labels.labelling(self.dataset, by)
-        return plot.draw(self._split, self.ids, classes, str(self.recipe), kind, path)
+        return plot.draw(self._split, self.ids, classes, str(self.recipe), kind, path, ax)
 
     def matching(
-        self, test_set: Dataset, *, by: str | None = None, unmatched: str = "raise", seed: int = 0
+        self,
+        test_set: Dataset,
+        *,
+        by: str | None = None,
+        unmatched: Literal["raise", "drop"] = "raise",
+        seed: int = 0,
     ) -> "Clients":
-        """The same ids over `test_set`, with each class divided in proportion to the training counts.
+        """Divide a test set among the same ids, with each class in proportion to the training counts.
 
-        Natural clients and groups match by id instead, where `test_set` has their column. A class or id that
-        no client trains on is an error, unless `unmatched` is `"drop"`.
+        Clients that were made from a column match by its values instead, where `test_set` has it.
+
+        Parameters
+        ----------
+        test_set : Dataset
+            What to divide.
+        by : str, optional
+            The column of labels. By default, the one that the scheme used, or else `label`, `labels`,
+            `target` or `tokens`.
+        unmatched : {"raise", "drop"}
+            What to do with the rows of a class or id that no client trains on.
+        seed : int
+            The same seed gives the same result on any machine.
+
+        Returns
+        -------
+        Clients
+            Over `test_set`. A client with very few training rows may get none.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.matching(fl.from_arrays(label=[1, 2, 1])).indices("b").tolist()
+        [0, 2]
         """
         check_dataset(test_set)
         drop = one_of("unmatched", unmatched, ("raise", "drop")) == "drop"
@@ -136,9 +329,13 @@ class Clients(Mapping[Id, Dataset]):
             owners = matching.owners_by_id(ids, homes, test_set, owner, drop)
         else:
             train, by = stored.relabelled(self.dataset, self._true_labels), self._class_column(by)
-            measured = by is not None and (
-                train.source(by).column.dtype.kind == "f"
-                or (self.recipe.scheme, by) == ("continuous", self.recipe.by)
+            measured = (
+                by is not None
+                and has_one_value(train.source(by).column)
+                and (
+                    train.source(by).column.dtype.kind == "f"
+                    or (self.recipe.scheme, by) == ("continuous", self.recipe.by)
+                )
             )
             key = key_for(seed, "matching")
             owners = matching.owners_by_label(key, train, self._split, test_set, by, measured, drop)
@@ -147,26 +344,75 @@ class Clients(Mapping[Id, Dataset]):
         recipe = replace(self.recipe, repair=None).then("matching()")
         return Clients(test_set, rows[offsets[1] :], offsets[1:] - offsets[1], recipe, self.ids)
 
-    def split(self, fraction: float, *, shuffle: bool = True, seed: int = 0) -> tuple["Clients", "Clients"]:
-        """(training, validation): each client gives up `fraction` of its rows, rounded, but never its last.
+    def split(
+        self, fraction: float, *, shuffle: bool = True, stratify: bool | str = False, seed: int = 0
+    ) -> tuple["Clients", "Clients"]:
+        """Divide each client's rows into training and validation rows.
 
-        Without `shuffle` it gives up its final rows, as suits text and time series.
+        Parameters
+        ----------
+        fraction : float
+            The share that each client gives up, rounded. None gives up its last row.
+        shuffle : bool
+            If False, it gives up its final rows, as suits text and time series.
+        stratify : bool or str
+            Whether each of a client's classes gives its share, to within a row. A string names the column of
+            classes.
+        seed : int
+            The same seed gives the same result on any machine.
+
+        Returns
+        -------
+        training, validation : Clients
+            With the same ids.
+
+        Examples
+        --------
+        >>> data = fl.from_arrays(label=np.arange(100) % 4)
+        >>> clients = fl.partition.iid(data, 5)
+        >>> training, validation = clients.split(0.2, stratify=True)
+        >>> validation.sizes.tolist()
+        [4, 4, 4, 4, 4]
         """
         counts = (self.sizes * number("fraction", fraction, 0, 1) + 0.5).astype(np.int64)
         counts = np.minimum(counts, np.maximum(self.sizes - 1, 0))
-        if shuffle:
-            held = pick(key_for(seed, "split"), self.sizes, counts)
+        key, step = (
+            key_for(seed, "split"),
+            f"split({fraction}{f', stratify={stratify!r}' if stratify else ''})",
+        )
+        if stratify:
+            by = self._label_column(stratify if isinstance(stratify, str) else None)
+            codes = labels.labelling(self.dataset, by).one_a_row()[self.rows]
+            held = validation.held_back_by_class(key, self.sizes, counts, shuffle, codes)
         else:
-            held = np.arange(len(self.rows)) >= np.repeat(self.offsets[1:] - counts, self.sizes)
+            held = validation.held_back(key, self.sizes, counts, shuffle)
         return (
-            self._changed(
-                f"split({fraction})[0]", rows=self.rows[~held], offsets=offsets_of(self.sizes - counts)
-            ),
-            self._changed(f"split({fraction})[1]", rows=self.rows[held], offsets=offsets_of(counts)),
+            self._changed(f"{step}[0]", rows=self.rows[~held], offsets=offsets_of(self.sizes - counts)),
+            self._changed(f"{step}[1]", rows=self.rows[held], offsets=offsets_of(counts)),
         )
 
     def hold_out(self, amount: float, *, seed: int = 0) -> tuple["Clients", "Clients"]:
-        """(kept, held out): a number or a fraction of the clients, chosen at random. They keep their ids."""
+        """Set aside some of the clients, chosen at random.
+
+        Parameters
+        ----------
+        amount : int or float
+            A number of clients, or a fraction of them.
+        seed : int
+            The same seed gives the same result on any machine.
+
+        Returns
+        -------
+        kept, held_out : Clients
+            They keep their ids.
+
+        Examples
+        --------
+        >>> data = fl.from_arrays(label=np.arange(100) % 4)
+        >>> clients = fl.partition.iid(data, 5)
+        >>> [len(part) for part in clients.hold_out(0.4)]
+        [3, 2]
+        """
         is_count = isinstance(amount, numbers.Integral)
         count = int(amount) if is_count else round(number("amount", amount, 0, 1) * len(self))
         if not 0 < count < len(self):
@@ -178,18 +424,61 @@ class Clients(Mapping[Id, Dataset]):
         )
 
     def subset(self, ids: Iterable[Id]) -> "Clients":
-        """Only these clients, in this order."""
+        """Keep only some of the clients.
+
+        Parameters
+        ----------
+        ids : list of int or str
+            The clients to keep.
+
+        Returns
+        -------
+        Clients
+            In the order given.
+
+        Examples
+        --------
+        >>> clients = fl.partition.by_column(fl.from_arrays(client=list("abaab"), label=[0, 1, 2, 0, 1]))
+        >>> clients.subset(["b"]).sizes.tolist()
+        [2]
+        """
         if isinstance(ids, str):
             raise TypeError(f"subset takes a list of ids, as in [{ids!r}]")
         return self._at(np.array([self.position(client) for client in ids], np.int64), "subset()")
 
     def with_label_noise(
-        self, rate: Any, *, kind: str = "uniform", by: str | None = None, seed: int = 0
+        self,
+        rate: ArrayLike | Mapping[Any, float] | Callable[[Any], float],
+        *,
+        kind: Literal["uniform", "next"] = "uniform",
+        by: str | None = None,
+        seed: int = 0,
     ) -> "Clients":
-        """The same clients, with `rate` of each one's labels made wrong. The source data is untouched.
+        """Make a share of each client's labels wrong.
 
-        `rate` is a number, a list in the order of `ids`, a mapping from ids, or a function of the id.
-        A wrong label is any other class (`"uniform"`), or the following one (`"next"`).
+        Parameters
+        ----------
+        rate : float, list, mapping or function
+            One number for all, a list in the order of `ids`, a mapping from ids (0 where absent), or a
+            function of the id.
+        kind : {"uniform", "next"}
+            Whether a wrong label is any other class, or the following one.
+        by : str, optional
+            A column with one class id a row. By default, the one that the scheme used, or else `label`.
+        seed : int
+            The same seed gives the same result on any machine.
+
+        Returns
+        -------
+        Clients
+            The same split, over a data set with those labels. The source is untouched.
+
+        Examples
+        --------
+        >>> data = fl.from_arrays(label=np.arange(100) % 4)
+        >>> clients = fl.partition.iid(data, 5)
+        >>> int((clients.with_label_noise(0.1).dataset.column("label") != data.column("label")).sum())
+        10
         """
         by, rates = self._label_column(by), noise.rates_of(rate, self.ids)
         wrong = noise.noisy_labels(self.dataset, by, self._split, rates, kind, seed)
@@ -201,7 +490,25 @@ class Clients(Mapping[Id, Dataset]):
         )
 
     def over(self, dataset: Dataset) -> "Clients":
-        """The same split of another view of the same rows, such as a resized one. Label noise stays."""
+        """Apply the same split to another view of the same rows.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            As long as this one's, such as a resized or tokenised one.
+
+        Returns
+        -------
+        Clients
+            Over `dataset`. Label noise stays.
+
+        Examples
+        --------
+        >>> data = fl.from_arrays(label=np.arange(100) % 4)
+        >>> clients = fl.partition.iid(data, 5)
+        >>> clients.over(data.with_column("weight", np.ones(100)))[0].columns
+        ('label', 'weight')
+        """
         check_dataset(dataset)
         if len(dataset) != len(self.dataset):
             raise ValueError(
@@ -212,12 +519,46 @@ class Clients(Mapping[Id, Dataset]):
         return Clients(*self._parts._replace(dataset=noisy, true_labels=true_labels))
 
     def save(self, path: PathLike) -> None:
-        """Write the split, any noisy labels and a fingerprint of the data set to exactly `path`."""
+        """Write the split, any noisy labels and a fingerprint of the data set to a file.
+
+        Parameters
+        ----------
+        path : path
+            Used exactly as given. The file is JSON if it ends in `.json`, and otherwise in NumPy's `.npz`
+            format.
+
+        Examples
+        --------
+        >>> data = fl.from_arrays(label=np.arange(100) % 4)
+        >>> clients = fl.partition.iid(data, 5)
+        >>> clients.save("split.json")
+        """
         stored.write(path, self._parts)
 
     @classmethod
     def load(cls, path: PathLike, dataset: Dataset) -> "Clients":
-        """A saved split, over the data set that it was made from. Any other raises DataError."""
+        """Read a split that `save` wrote.
+
+        Parameters
+        ----------
+        path : path
+            A local file.
+        dataset : Dataset
+            The one that the split was made from. Any other raises DataError.
+
+        Returns
+        -------
+        Clients
+            Over `dataset`.
+
+        Examples
+        --------
+        >>> data = fl.from_arrays(label=np.arange(100) % 4)
+        >>> clients = fl.partition.iid(data, 5)
+        >>> clients.save("split.npz")
+        >>> fl.Clients.load("split.npz", data) == clients
+        True
+        """
         check_dataset(dataset)
         return cls(*stored.read(path, dataset))
 
@@ -241,7 +582,9 @@ class Clients(Mapping[Id, Dataset]):
         return summarise(self.recipe, self.rows, self.offsets, len(self.dataset), by, classes)
 
     def _label_column(self, by: str | None) -> str:
-        usual = (name for name in (self.recipe.by, *labels.USUAL_COLUMNS) if name in self.dataset.columns)
+        usual = (
+            name for name in (self.recipe.by, *labels.USUAL_COLUMNS, "mask") if name in self.dataset.columns
+        )
         if (by := by or next(usual, None)) is None:
             raise ValueError(
                 f"say which of the columns {list(self.dataset.columns)} holds the labels, with by="
@@ -249,6 +592,7 @@ class Clients(Mapping[Id, Dataset]):
         return by
 
     def _class_column(self, by: str | None) -> str | None:
-        """`_label_column`, or None where no column was named and none has one label a row."""
-        usual = (name for name in (self.recipe.by, *labels.USUAL_COLUMNS) if name in self.dataset.columns)
-        return by or next((name for name in usual if has_one_value(self.dataset.source(name).column)), None)
+        """`_label_column`, or None where no column was named and none seems to hold classes."""
+        used = self.recipe.by if self.recipe.by in self.dataset.columns else None
+        usual = (name for name in labels.USUAL_COLUMNS if labels.has_classes(self.dataset, name))
+        return by or used or next(usual, None)

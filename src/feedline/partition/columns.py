@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedline.aliases import Array
 from feedline.columns.column import Column, Source
@@ -18,18 +19,44 @@ def vertical(
     dataset: Dataset,
     num_clients: int | Sequence[Sequence[str]],
     *,
-    sizes: Any = None,
+    sizes: ArrayLike | None = None,
     features: str | None = None,
     active: Sequence[str] | None = None,
     shared: Sequence[str] = (),
     shuffle: bool = False,
     seed: int = 0,
 ) -> dict[int, Dataset]:
-    """Divide the columns among parties 0..n-1 (Flower Datasets' vertical partitioners).
+    """Divide the columns among parties, each of which has all the rows.
 
-    Give a number of parties, for runs of columns that are equal or follow `sizes`; or each party's columns.
-    `features` names one column of vectors, whose entries are divided instead. Party 0 also gets the `active`
-    columns, by default the label, and every party gets the `shared` ones.
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    num_clients : int or list of list of str
+        A number of parties, who get runs of columns; or each party's columns.
+    sizes : array of numbers, optional
+        How many columns each party gets, or as floats what share. By default, equally many.
+    features : str, optional
+        One column of vectors, whose entries are divided in place of the columns.
+    active : list of str, optional
+        The columns that only party 0 gets: by default the label.
+    shared : list of str
+        The columns that every party gets.
+    shuffle : bool
+        Whether to deal the columns at random, and not in runs.
+    seed : int
+        The same seed gives the same result on any machine.
+
+    Returns
+    -------
+    dict of int to Dataset
+        Each party's view, with the same rows in the same order.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(age=[30, 41], debt=[0, 9], label=[0, 1])
+    >>> [party.columns for party in fl.partition.vertical(data, 2).values()]
+    [('age', 'label'), ('debt',)]
     """
     check_dataset(dataset)
     given = [_names(part) for part in num_clients] if isinstance(num_clients, Sequence) else None
@@ -98,6 +125,7 @@ class _Entries(Column):
 
     def __init__(self, vectors: Column, entries: Array) -> None:
         self._vectors, self._entries = vectors, entries
+        self.editable = vectors.editable
 
     def __len__(self) -> int:
         return len(self._vectors)

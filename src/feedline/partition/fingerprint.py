@@ -29,6 +29,8 @@ def _pieces(dataset: Dataset, name: str, in_full: bool) -> Iterator[bytes]:
     source = dataset.source(name)
     column = source.column
     sample = shuffled(stream("fingerprint"), len(dataset), np.arange(min(SAMPLED_ROWS, len(dataset))))
+    if column.calls_python and not in_full:
+        return  # Users' code may be slow, or draw at random.
     if isinstance(column, EncodedImages):
         # Files, since two JPEG decoders may disagree on the pixels.
         packed = column.blobs.read(source.locate(sample))

@@ -1,71 +1,133 @@
 """Label skew by which classes a client holds."""
 
-import bisect
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
-from feedline.errors import whole_number
-from feedline.native.jit import kernel
+from feedline.errors import one_of, whole_number
 from feedline.order.steps import offsets_of
-from feedline.order.streams import bits
-from feedline.order.variates import permutation, shuffle
+from feedline.order.variates import permutation
 from feedline.partition.arguments import amounts, check_dataset, client_count, given_sizes, key_for
-from feedline.partition.categories import categories, class_categories
+from feedline.partition.categories import has_one_value, row_classes
 from feedline.partition.clients import Clients
-from feedline.partition.dealing import deal, even, grouped, repair_seats, repeated, spread
-from feedline.partition.labels import labelling
+from feedline.partition.dealing import apportion, deal, even, grouped, repair_seats, repeated, spread
+from feedline.partition.holders import equal_holders, random_holders
+from feedline.partition.labels import class_column, labelling
+from feedline.partition.multilabel import NO_CLASS
 from feedline.partition.recipe import Recipe
-
-# Each client trades this often. Ten leaves no trace of the starting layout in which classes occur together.
-_TRADES = 10
 
 
 def classes(
     dataset: Dataset,
     num_clients: int,
-    per_client: int,
+    per_client: int | Sequence[int],
     *,
-    sizes: Any = None,
-    by: str = "label",
+    holders: Literal["equal", "random"] = "equal",
+    sizes: ArrayLike | None = None,
+    by: str | None = None,
     seed: int = 0,
 ) -> Clients:
-    """Each client gets exactly `per_client` classes: the quantity-based label skew of Li et al. (2022).
+    """Give each client a fixed number of classes.
 
-    Classes have equally many holders, within one, as far as their rows allow. A class is divided among its
-    holders evenly, or in proportion to their `sizes`.
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    num_clients : int
+        The clients' ids are 0 to `num_clients - 1`.
+    per_client : int or list of int
+        How many classes a client holds: one number for all, or one for each.
+    holders : {"equal", "random"}
+        With `"equal"`, classes have equally many holders, within one, as far as their rows allow. With
+        `"random"`, client i holds class i, modulo their number, and others at random, so that sizes vary: the
+        label split of NIID-Bench. A class that nobody drew replaces one that has another holder.
+    sizes : array of numbers, optional
+        One weight a client. A class is divided among its holders in proportion to these, or else evenly.
+    by : str, optional
+        The column of classes: by default `label`, `labels` or `mask`. A row that holds several classes goes
+        by its rarest. Rows that hold none are shared by all clients.
+    seed : int
+        The same seed gives the same result on any machine.
+
+    Returns
+    -------
+    Clients
+        Every row is in exactly one of them.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(label=np.arange(100) % 4)
+    >>> clients = fl.partition.classes(data, 3, per_client=[1, 2, 3], holders="random")
+    >>> [len(clients.labels(client)) for client in clients]
+    [1, 2, 3]
     """
-    per_client = whole_number("per_client", per_client, 1)
-    num_clients = client_count(dataset, num_clients, per_client)
-    weights = np.ones(num_clients) if sizes is None else given_sizes(sizes, num_clients).astype(np.float64)
+    choose = {"equal": equal_holders, "random": random_holders}[
+        one_of("holders", holders, ("equal", "random"))
+    ]
+    wanted, by = _classes_wanted(dataset, num_clients, per_client), class_column(dataset, by)
+    weights = np.ones(len(wanted)) if sizes is None else given_sizes(sizes, len(wanted)).astype(np.float64)
     if not weights.all():
         raise ValueError("sizes must all be above zero, since every client gets some of its classes")
-    codes, _, class_sizes = class_categories(dataset, by)
-    holders = _holder_counts(key_for(seed, "holders"), class_sizes, num_clients, per_client)
-    # Dealing round the clients gives none a class twice, as no class has more holders than there are clients.
-    held = repeated(holders).reshape(per_client, num_clients).T.copy()
-    _trade(key_for(seed, "trades"), held, len(class_sizes))
-    places, offsets = grouped(held.reshape(-1), len(class_sizes))
-    members = (places // per_client).astype(np.int32)
-    counts = 1 + spread(key_for(seed, "spread"), weights[members], offsets, class_sizes - holders)
-    owners = deal(key_for(seed, "deal"), codes, class_sizes, np.repeat(members, counts))
-    recipe = Recipe("classes", {"per_client": per_client, "sizes": sizes, "seed": seed}, by)
-    return Clients(dataset, *grouped(owners, num_clients), recipe)
+    codes, values, class_sizes = row_classes(dataset, by)
+    # Rows that hold no class, such as images with no objects, sort first. All clients share them.
+    bare = int(not has_one_value(dataset.source(by).column) and values[0] == NO_CLASS)
+    held = choose(seed, class_sizes[bare:], offsets_of(wanted))
+    places, offsets = grouped(held, len(class_sizes) - bare)
+    members = repeated(wanted)[places]
+    counts = 1 + spread(
+        key_for(seed, "spread"), weights[members], offsets, class_sizes[bare:] - np.diff(offsets)
+    )
+    seats = np.repeat(members, counts)
+    if bare:
+        seats = np.concatenate(
+            [repeated(apportion(key_for(seed, "no class"), weights, class_sizes[0])), seats]
+        )
+    owners = deal(key_for(seed, "deal"), codes, class_sizes, seats)
+    arguments = {"per_client": per_client, "holders": None if holders == "equal" else holders, "sizes": sizes}
+    return Clients(dataset, *grouped(owners, len(wanted)), Recipe("classes", arguments | {"seed": seed}, by))
 
 
 def shards(
-    dataset: Dataset, num_clients: int, per_client: int, *, by: str = "label", seed: int = 0
+    dataset: Dataset, num_clients: int, per_client: int, *, by: str | None = None, seed: int = 0
 ) -> Clients:
-    """Sort by label, cut into shards, and give each client `per_client` at random (McMahan et al., 2017).
+    """Sort the rows by label, cut them into shards, and give each client a few at random.
 
-    Shards differ by at most one row. A shard may span classes and a client may draw one class twice, so
-    for an exact number of classes use `classes`.
+    A shard may span classes and a client may draw one class twice, so for an exact number of classes use
+    `classes`.
+
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    num_clients : int
+        The clients' ids are 0 to `num_clients - 1`.
+    per_client : int
+        How many shards a client gets. Shards differ by at most one row.
+    by : str, optional
+        The column of classes: by default `label`, `labels` or `mask`. A row that holds several classes goes
+        by its rarest.
+    seed : int
+        The same seed gives the same result on any machine.
+
+    Returns
+    -------
+    Clients
+        Every row is in exactly one of them.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(label=np.arange(100) % 4)
+    >>> fl.partition.shards(data, 2, per_client=2).label_counts().max(axis=1).tolist()
+    [25, 25]
     """
     per_client = whole_number("per_client", per_client, 1)
     num_clients = client_count(dataset, num_clients, per_client)
-    codes, _, class_sizes = categories(dataset, by)
+    by = class_column(dataset, by)
+    codes, _, class_sizes = row_classes(dataset, by, real=True)
     count = num_clients * per_client
     takers = (permutation(key_for(seed, "shards"), count) // per_client).astype(np.int32)
     owners = deal(key_for(seed, "deal"), codes, class_sizes, np.repeat(takers, even(len(dataset), count)))
@@ -73,16 +135,44 @@ def shards(
     return Clients(dataset, *grouped(owners, num_clients), recipe)
 
 
-def matrix(dataset: Dataset, counts: Any, *, min_size: int = 0, by: str = "label", seed: int = 0) -> Clients:
-    """Follow a table with a row for each client and a column for each class, laid out as `label_counts()`.
+def matrix(
+    dataset: Dataset, counts: ArrayLike, *, min_size: int = 0, by: str | None = None, seed: int = 0
+) -> Clients:
+    """Divide the classes as a table of clients by classes says.
 
-    Whole numbers are counts, and must use every row. Floats or booleans are shares of each column's class.
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    counts : 2-D array
+        Laid out as `label_counts()`. Whole numbers are counts, and must use every row. Floats or booleans are
+        shares of each column's class.
+    min_size : int
+        Clients with fewer rows are topped up from the others, as `summary()` reports.
+    by : str, optional
+        A column with one label a row: by default `label`.
+    seed : int
+        The same seed gives the same result on any machine.
+
+    Returns
+    -------
+    Clients
+        Every row is in exactly one of them.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(label=np.arange(100) % 4)
+    >>> fl.partition.matrix(data, [[25, 25, 5, 0], [0, 0, 20, 25]]).sizes.tolist()
+    [55, 45]
     """
     check_dataset(dataset)
-    codes, names = labelling(dataset, by)
+    by = class_column(dataset, by)
+    codes, names, several = labelling(dataset, by)
+    if several is not None:
+        raise ValueError(f"column {by!r} has several labels a row, so no split can follow a table of counts")
     if np.ndim(counts) != 2:
         raise ValueError(f"counts must be a table of clients by classes, but has shape {np.shape(counts)}")
-    num_clients = client_count(dataset, len(counts), min_size)
+    num_clients = client_count(dataset, np.shape(counts)[0], min_size)
     table = amounts("counts", counts, (num_clients, len(names)), "clients by classes").T
     class_sizes, asked = np.bincount(codes, minlength=len(names)), table.sum(axis=1)
     are_shares = table.dtype.kind == "f"
@@ -102,56 +192,11 @@ def matrix(dataset: Dataset, counts: Any, *, min_size: int = 0, by: str = "label
     )
 
 
-def _holder_counts(key: np.uint64, class_sizes: Array, num_clients: int, per_client: int) -> Array:
-    """How many clients hold each class: as equal as can be, with a row for each holder."""
-    places, most = num_clients * per_client, np.minimum(class_sizes, num_clients)
-    if per_client > len(most):
-        raise ValueError(f"per_client is {per_client}, but the data set has only {len(most):,} classes")
-    if places < len(most):
-        raise ValueError(
-            f"{num_clients:,} clients of {per_client} classes each cannot hold all {len(most):,} classes: "
-            f"per_client must be at least {-(-len(most) // num_clients)}, or there must be more clients"
-        )
-    if places > most.sum():
-        raise ValueError(
-            f"{num_clients:,} clients cannot have {per_client} classes each, since some classes have "
-            f"too few rows to go round (the smallest has {class_sizes.min():,}): lower either number"
-        )
-    levels = range(num_clients + 1)
-    level = bisect.bisect_right(levels, places, key=lambda level: np.minimum(most, level).sum()) - 1
-    holders = np.minimum(most, level)
-    order = permutation(key, len(most))
-    holders[order[most[order] > level][: places - holders.sum()]] += 1
-    return holders
-
-
-@kernel
-def _trade(key: np.uint64, held: Array, num_classes: int) -> None:
-    """Random pairs of clients pool the classes that only one of them holds, and deal them out again.
-
-    This is the Curveball algorithm (Strona et al., 2014). It keeps every client's and every class's count.
-    """
-    order = np.arange(len(held))
-    holders = np.zeros(num_classes, np.int8)
-    pool = np.empty(2 * held.shape[1], np.int32)
-    for sweep in range(_TRADES):
-        sweep_key = bits(key, sweep)
-        shuffle(sweep_key, order)
-        for pair in range(0, len(order) - 1, 2):
-            for client in order[pair : pair + 2]:
-                for code in held[client]:
-                    holders[code] += 1
-            pooled = 0
-            for client in order[pair : pair + 2]:
-                for code in held[client]:
-                    pool[pooled] = code
-                    pooled += holders[code] == 1
-            shuffle(bits(~sweep_key, pair), pool[:pooled])
-            for client in order[pair : pair + 2]:
-                for place in range(held.shape[1]):
-                    if holders[held[client, place]] == 1:
-                        pooled -= 1
-                        held[client, place] = pool[pooled]
-            for client in order[pair : pair + 2]:
-                for code in held[client]:
-                    holders[code] = 0
+def _classes_wanted(dataset: Dataset, num_clients: int, per_client: int | Sequence[int]) -> Array:
+    """How many classes each client is to hold."""
+    if np.ndim(per_client) == 0:
+        each = whole_number("per_client", per_client, 1)
+        return np.full(client_count(dataset, num_clients, each), each)
+    wanted = amounts("per_client", per_client, (client_count(dataset, num_clients),), "one for each client")
+    whole_number("each of per_client", wanted.min().item(), 1)
+    return wanted

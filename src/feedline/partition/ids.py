@@ -2,10 +2,15 @@
 
 import functools
 import operator
+import re
 from collections.abc import Iterable
 from typing import Any, NoReturn, TypeAlias
 
+import numpy as np
+
 Id: TypeAlias = int | str
+
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
 class Ids(list[Id]):
@@ -38,18 +43,38 @@ class Ids(list[Id]):
         return position
 
     def find(self, client: Any) -> int:
-        """The position of the id that is spelt as `client` is, or -1."""
+        """The position of the id that is spelt as `client` is, or is the same whole number; else -1."""
         try:
-            client = client if isinstance(client, str | bool) else operator.index(client)
+            client = client if isinstance(client, bool) else _as_id(client)
         except TypeError:
             return -1
         if type(client) is int and self.counted:
             return client if 0 <= client < len(self) else -1
-        return self._positions.get(str(client), -1)
+        position = self._positions.get(str(client))
+        return self._plain_positions.get(plain_spelling(str(client)), -1) if position is None else position
+
+    @functools.cached_property
+    def _plain_positions(self) -> dict[str, int]:
+        return {plain_spelling(spelt): position for spelt, position in self._positions.items()}
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
         return {str(client): position for position, client in enumerate(self)}
+
+
+def plain_spelling(text: str) -> str:
+    """Spells "7.0" as "7", and leaves anything else."""
+    return whole[1] if (whole := _WHOLE_FLOAT.fullmatch(text)) else text
+
+
+def _as_id(value: Any) -> Id:
+    if isinstance(value, str):
+        return str(value)
+    return (
+        int(value)
+        if isinstance(value, float | np.floating) and float(value).is_integer()
+        else operator.index(value)
+    )
 
 
 def listed(values: Iterable[Any], count: int) -> str:
@@ -61,7 +86,7 @@ def listed(values: Iterable[Any], count: int) -> str:
 def checked_ids(values: Iterable[Any]) -> Ids:
     """Python strings and ints, no two spelt alike."""
     try:
-        ids = Ids(str(value) if isinstance(value, str) else operator.index(value) for value in values)
+        ids = Ids(map(_as_id, values))
     except TypeError as error:
         raise TypeError(f"client ids must be strings or whole numbers: {error}") from None
     if not ids:

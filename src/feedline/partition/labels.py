@@ -1,4 +1,4 @@
-"""The labels that clients hold: classes, bins of a real number, or tokens."""
+"""The labels that clients hold: classes, bins of a real number, several classes a row, or tokens."""
 
 from typing import NamedTuple
 
@@ -6,28 +6,62 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.column import Source
-from feedline.columns.ragged import RaggedColumn
 from feedline.data.dataset import Dataset
 from feedline.partition.categories import categories, has_one_value, is_real
-from feedline.partition.dealing import Groups, repeated
+from feedline.partition.dealing import Groups, repeated, selected
+from feedline.partition.multilabel import LabelRows, rarest
 
-USUAL_COLUMNS = ("label", "target", "tokens")
+USUAL_COLUMNS = ("label", "labels", "target", "tokens", "input_ids")
 _BINS = 10
 # Whole labels below this number the columns of a table of counts. Larger ones are taken for arbitrary codes.
 _HIGHEST_CLASS = 1 << 20
-_HIGHEST_TOKEN = 1 << 24
 _MOST_CELLS = 1 << 29
-_ROWS_AT_ONCE = 1 << 12
 
 
 class Labelling(NamedTuple):
     codes: Array
-    """int32, one a row: its column in a table of counts."""
+    """int32: each label's column in a table of counts."""
     names: list[str]
+    offsets: Array | None = None
+    """Where each row's codes begin, unless there is one a row."""
+
+    def held_by(self, split: Groups) -> Groups:
+        """Each client's codes."""
+        if self.offsets is None:
+            return Groups(self.codes[split.rows], split.offsets)
+        codes, offsets = selected(Groups(self.codes, self.offsets), split.rows)
+        return Groups(codes, offsets[split.offsets])
+
+    def one_a_row(self) -> Array:
+        """A code that stands for each row. Rows with no label share the one past the last."""
+        if self.offsets is None:
+            return self.codes
+        return rarest(Groups(self.codes, self.offsets)) % (len(self.names) + 1)
+
+
+def has_classes(dataset: Dataset, name: str) -> bool:
+    """Whether a column that nobody named should be taken for classes, and not for a language model's targets."""
+    if name not in dataset.columns:
+        return False
+    is_for_tokens = name not in ("label", "labels") or (name == "labels" and "input_ids" in dataset.columns)
+    column = dataset.source(name).column
+    return has_one_value(column) or (not is_for_tokens and LabelRows.can_read(dataset, name))
+
+
+def class_column(dataset: Dataset, by: str | None) -> str:
+    """The column that a scheme divides by."""
+    if by is not None or "label" in dataset.columns:
+        return by or "label"
+    return "labels" if has_classes(dataset, "labels") else "mask" if "mask" in dataset.columns else "label"
 
 
 def labelling(dataset: Dataset, name: str) -> Labelling:
     """A class id is its own code, a real number has its decile, and any other label its sorted place."""
+    source = dataset.source(name)
+    if not has_one_value(source.column):
+        rows = LabelRows(dataset, name)
+        ids, offsets = rows.whole()
+        return Labelling(ids, _class_names(source, rows.width(ids)), offsets)
     codes, values, sizes = categories(dataset, name)
     if is_real(values):
         deciles = (np.cumsum(sizes) - sizes) * _BINS // len(codes)
@@ -35,17 +69,17 @@ def labelling(dataset: Dataset, name: str) -> Labelling:
         ranges = zip(values[firsts], values[[*(firsts[1:] - 1), -1]], strict=True)
         return Labelling(bins.astype(np.int32)[codes], [f"{low:.4g} to {high:.4g}" for low, high in ranges])
     if len(values) and values.dtype.kind in "iufb" and values[0] >= 0 and float(values[-1]) < _HIGHEST_CLASS:
-        return Labelling(
-            values.astype(np.int32)[codes], _class_names(dataset.source(name), int(values[-1]) + 1)
-        )
+        return Labelling(values.astype(np.int32)[codes], _class_names(source, int(values[-1]) + 1))
     return Labelling(codes, [str(value) for value in values.tolist()])
 
 
-def distinct(source: Source, rows: Array) -> Array:
+def distinct(dataset: Dataset, name: str, rows: Array) -> Array:
     """The sorted labels of some rows."""
+    source = dataset.source(name)
     if has_one_value(source.column):
         return np.unique(source.take(rows))
-    return np.unique(np.concatenate([np.unique(_tokens(source, part)) for part in _parts(rows)]))
+    own = LabelRows(dataset, name).parts(rows)
+    return np.unique(np.concatenate([np.unique(ids) for ids, _ in own])).astype(np.int64)
 
 
 def names_of(dataset: Dataset, name: str) -> list[str]:
@@ -53,25 +87,24 @@ def names_of(dataset: Dataset, name: str) -> list[str]:
     source = dataset.source(name)
     if has_one_value(source.column):
         return labelling(dataset, name).names
-    width = 1 + max(int(_tokens(source, part).max(initial=0)) for part in _parts(np.arange(len(dataset))))
-    if width > _HIGHEST_TOKEN:
-        raise ValueError(f"column {name!r} has the id {width - 1:,}, too high to be a column of a table")
-    return _class_names(source, width)
+    return _class_names(source, LabelRows(dataset, name).width())
 
 
 def count_table(dataset: Dataset, name: str, split: Groups) -> Array:
     """How often each client has each label."""
-    source, sizes = dataset.source(name), np.diff(split.offsets)
-    if has_one_value(source.column):
-        codes, names = labelling(dataset, name)
-        _check_fits(len(sizes), len(names))
-        return cross_count(repeated(sizes), codes[split.rows], len(sizes), len(names))
-    width = len(names_of(dataset, name))
-    _check_fits(len(sizes), width)
-    table = np.zeros((len(sizes), width), np.int64)
+    column, count = dataset.source(name).column, len(split.offsets) - 1
+    if has_one_value(column) or column.kind == "mask":
+        found = labelling(dataset, name)
+        _check_fits(count, len(found.names))
+        codes, offsets = found.held_by(split)
+        return cross_count(repeated(np.diff(offsets)), codes, count, len(found.names))
+    # A corpus may have more tokens than fit in memory.
+    rows = LabelRows(dataset, name)
+    _check_fits(count, width := rows.width())
+    table = np.zeros((count, width), np.int64)
     for position, own in enumerate(np.split(split.rows, split.offsets[1:-1])):
-        for part in _parts(own):
-            table[position] += np.bincount(_tokens(source, part), minlength=width)
+        for ids, _ in rows.parts(own):
+            table[position] += np.bincount(ids, minlength=width)
     return table
 
 
@@ -92,19 +125,3 @@ def _check_fits(clients: int, labels: int) -> None:
 def _class_names(source: Source, count: int) -> list[str]:
     known = source.column.classes or []
     return [*map(str, known), *map(str, range(len(known), count))]
-
-
-def _parts(rows: Array) -> list[Array]:
-    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
-
-
-def _tokens(source: Source, rows: Array) -> Array:
-    """The token ids in some rows, less padding: what a ragged row is filled with, and negative targets."""
-    column, located = source.column, source.locate(rows)
-    if column.dtype.kind not in "iu":
-        raise ValueError(f"labels must be one value a row or rows of token ids, not rows of {column.dtype}")
-    tokens = column.take(located)
-    if isinstance(column, RaggedColumn):
-        lengths = column.offsets[located + 1] - column.offsets[located]
-        tokens = tokens[np.arange(tokens.shape[1]) < lengths[:, None]]
-    return tokens[tokens >= 0].astype(np.int64)

@@ -6,9 +6,10 @@ from feedline.aliases import Array
 from feedline.data.dataset import Dataset
 from feedline.native.jit import kernel
 from feedline.order.variates import below
-from feedline.partition.categories import categories, class_categories
+from feedline.partition.categories import categories, class_categories, has_one_value
 from feedline.partition.dealing import Groups, deal, grouped, repeated
 from feedline.partition.ids import Ids, listed
+from feedline.partition.multilabel import NO_CLASS, LabelRows, rarest
 
 
 def owners_by_id(ids: Ids, homes: Array, test: Dataset, column: str, drop: bool) -> Array:
@@ -34,10 +35,15 @@ def owners_by_label(
 ) -> Array:
     """Each class is divided as in training. With `nearest`, a number counts as the closest in training."""
     trained, known = np.zeros(len(split.rows), np.int32), np.zeros(1)
-    codes = np.zeros(len(test), np.int32)
+    codes, owners = np.zeros(len(test), np.int32), repeated(np.diff(split.offsets))
     if by is not None:
-        trained, known, _ = categories(train.subset(split.rows), by)
-        codes, values, _ = categories(test, by)
+        if has_one_value(train.source(by).column):
+            trained, known, _ = categories(train.subset(split.rows), by)
+            codes, values, _ = categories(test, by)
+        else:
+            classes, owners, test_classes = _by_rarest_class(train.subset(split.rows), owners, test, by)
+            known, trained = np.unique(classes, return_inverse=True)
+            values, codes = np.unique(test_classes, return_inverse=True)
         if nearest and known.dtype.kind in "iufmM":
             places = _nearest(known, values)
         else:
@@ -49,8 +55,22 @@ def owners_by_label(
         codes = places.astype(np.int32)[codes]
     by_class = grouped(trained, len(known) + 1)
     class_sizes = np.bincount(codes, minlength=len(known) + 1)
-    seats = _rescale(key, repeated(np.diff(split.offsets))[by_class.rows], by_class.offsets, class_sizes)
+    seats = _rescale(key, owners[by_class.rows], by_class.offsets, class_sizes)
     return deal(~key, codes, class_sizes, seats)
+
+
+def _by_rarest_class(train: Dataset, owners: Array, test: Dataset, by: str) -> tuple[Array, Array, Array]:
+    """Pairs of a class and a client that trains on it, in the clients' order; and the class of each test row."""
+    ours, theirs = LabelRows(train, by).whole(), LabelRows(test, by).whole()
+    frequencies = np.bincount(ours.rows, minlength=theirs.rows.max(initial=0) + 1)
+    classes = rarest(ours, frequencies)
+    # A class that stands for no training row goes where it occurs, and rows with no class then go anywhere.
+    others = ~np.isin(ours.rows, classes)
+    pairs = [(classes, owners), (ours.rows[others], np.repeat(owners, np.diff(ours.offsets))[others])]
+    if NO_CLASS not in classes:
+        pairs.append((np.full(len(owners), NO_CLASS), owners))
+    classes, owners = map(np.concatenate, zip(*pairs, strict=True))
+    return classes, owners, rarest(theirs, frequencies)
 
 
 def _nearest(known: Array, values: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedline.aliases import Array
 from feedline.columns.coerce import checked_rows
@@ -13,14 +14,30 @@ from feedline.partition.arguments import check_dataset, client_count
 from feedline.partition.categories import class_categories
 from feedline.partition.clients import Clients
 from feedline.partition.dealing import even, grouped, repeated
-from feedline.partition.ids import Ids, checked_ids, listed
+from feedline.partition.ids import Id, Ids, checked_ids, listed
 from feedline.partition.recipe import Recipe
 
 
 def by_column(dataset: Dataset, column: str = "client") -> Clients:
-    """One client for each value of a string or integer column, as in LEAF (Caldas et al., 2018).
+    """Make one client for each value of a column.
 
-    The values are the ids, and are sorted. A client that the file lists with no rows is kept, empty.
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    column : str
+        A column of strings or whole numbers. `1.0` and `1` are the same client.
+
+    Returns
+    -------
+    Clients
+        The values, sorted, are the ids. A client that the file lists with no rows is kept, empty.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(client=["bo", "al", "bo", "cy"], label=[0, 1, 1, 0])
+    >>> fl.partition.by_column(data).ids
+    ['al', 'bo', 'cy']
     """
     check_dataset(dataset)
     codes, ids, _ = class_categories(dataset, column, keep_empty=True)
@@ -30,12 +47,34 @@ def by_column(dataset: Dataset, column: str = "client") -> Clients:
 
 
 def silos(
-    dataset: Dataset, num_clients: int | Mapping[Any, Iterable[Any]], column: str = "client"
+    dataset: Dataset,
+    num_clients: int | Mapping[int, Iterable[Id]] | Mapping[str, Iterable[Id]],
+    column: str = "client",
 ) -> Clients:
-    """Natural clients joined into larger ones (Flower Datasets' GroupedNaturalIdPartitioner).
+    """Join natural clients into larger ones.
 
-    Given a number, each silo takes an equal run of the sorted ids. Given a mapping from each silo's id to
-    its members' ids, it takes those. For random silos, use `iid(dataset, num_clients, group=column)`.
+    For random silos, use `iid(dataset, num_clients, group=column)`.
+
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    num_clients : int or mapping
+        A number of silos, each of which takes an equal run of the sorted ids; or each silo's id, with its
+        members' ids.
+    column : str
+        The column of natural ids.
+
+    Returns
+    -------
+    Clients
+        Every row is in exactly one of them.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(client=["bo", "al", "bo", "cy"], label=[0, 1, 1, 0])
+    >>> fl.partition.silos(data, {"north": ["al", "cy"], "south": ["bo"]}).indices("north").tolist()
+    [1, 3]
     """
     check_dataset(dataset)
     codes, values, _ = class_categories(dataset, column, keep_empty=True)
@@ -51,10 +90,28 @@ def silos(
     return Clients(dataset, *grouped(homes[codes], len(ids)), recipe, ids)
 
 
-def from_indices(dataset: Dataset, indices: Mapping[Any, Any] | Sequence[Any]) -> Clients:
-    """A split made elsewhere: each client's row numbers, by id or in a list.
+def from_indices(
+    dataset: Dataset, indices: Mapping[int, ArrayLike] | Mapping[str, ArrayLike] | Sequence[ArrayLike]
+) -> Clients:
+    """Take over a split that was made elsewhere.
 
-    Rows keep the order given. Some may belong to nobody, as `summary()` then says, but none to two clients.
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    indices : mapping or list
+        Each client's row numbers, by id or in order. A row may belong to nobody, but not to two clients.
+
+    Returns
+    -------
+    Clients
+        Their rows keep the order given.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(label=np.arange(100) % 4)
+    >>> fl.partition.from_indices(data, {"a": [5, 2], "b": [7]}).summary()["unused_rows"]
+    97
     """
     check_dataset(dataset)
     given = indices if isinstance(indices, Mapping) else dict(enumerate(indices))

@@ -1,8 +1,9 @@
-"""The file of a saved partition: an uncompressed `.npz` with a JSON header, and no pickles."""
+"""The file of a saved partition, with no pickles: JSON, or an uncompressed `.npz` with a JSON header."""
 
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, BinaryIO, NamedTuple
 
@@ -13,6 +14,8 @@ from feedline.columns.column import Source
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.io.storage import atomic_write, local_path
+from feedline.order.steps import offsets_of
+from feedline.partition.categories import has_one_value
 from feedline.partition.fingerprint import digest
 from feedline.partition.ids import Ids, checked_ids
 from feedline.partition.recipe import Recipe
@@ -51,16 +54,25 @@ def write(path: PathLike, parts: Parts) -> None:
         "noisy": {name: _digest(dataset, name, recipe) for name in true_labels},
     }
     arrays: dict[str, Any] = {f"noisy{place}": dataset.column(name) for place, name in enumerate(true_labels)}
-    arrays.update(rows=narrowed(rows), offsets=narrowed(offsets))
     with atomic_write(path) as partial, partial.open("wb") as file:
-        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+        if os.fspath(path).lower().endswith(".json"):
+            lists = {
+                "indices": [own.tolist() for own in np.split(rows, offsets[1:-1])],
+                "noisy_labels": {
+                    name: (values.dtype.str, values.tolist()) for name, values in arrays.items()
+                },
+            }
+            file.write(json.dumps(header | {"ids": ids} | lists).encode())
+        else:
+            arrays.update(rows=narrowed(rows), offsets=narrowed(offsets))
+            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def read(path: PathLike, dataset: Dataset) -> Parts:
     file = local_path(path).open("rb")
     try:
         with file:
-            header, arrays = _unpack(path, file)
+            header, arrays = _unpack(path, file) if file.peek(2).startswith(b"PK") else _parse(path, file)
         recipe = _checked_recipe(header["recipe"])
         rows, offsets = (arrays[name].astype(np.int64, casting="same_kind") for name in ("rows", "offsets"))
         ids = Ids.up_to(len(offsets) - 1) if header["ids"] is None else checked_ids(header["ids"])
@@ -80,7 +92,8 @@ def read(path: PathLike, dataset: Dataset) -> Parts:
     for name, saved in digests.items():
         if name not in dataset.columns:
             raise DataError(f"{other}: that had a column {name!r}, and this has {list(dataset.columns)}")
-        if _digest(dataset, name, recipe) not in (saved, noisy.get(name)):
+        forms = _earlier_forms(dataset, name, renumbered=name not in noisy)
+        if all(_digest(form, name, recipe) not in (saved, noisy.get(name)) for form in forms):
             raise DataError(
                 f"{other}: column {name!r} has other values, or another order. For a view of the same rows, "
                 "such as a resized one, use Clients.load(path, original).over(view)."
@@ -101,6 +114,38 @@ def _digest(dataset: Dataset, name: str, recipe: Recipe) -> str:
     return digest(dataset, name, ("label", "client", recipe.by, recipe.owner))
 
 
+def _earlier_forms(dataset: Dataset, name: str, renumbered: bool) -> Iterator[Dataset]:
+    """The data set, and then with a column of whole numbers as the readers of release 0.1.0 may have given it."""
+    yield dataset
+    column = dataset.source(name).column
+    if has_one_value(column) and column.dtype.kind in "iu":
+        values = dataset.column(name)
+        yield Dataset({name: values.astype(np.float64)})
+        if renumbered and column.classes and 0 <= values.min() <= values.max() < len(column.classes):
+            # Each split numbered the names that it had.
+            ranks = np.argsort(np.argsort(column.classes))
+            yield Dataset({name: np.unique(ranks[values], return_inverse=True)[1]})
+
+
+def _parse(path: PathLike, file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    header = _checked_header(path, json.load(file))
+    arrays = {name: np.array(values, dtype) for name, (dtype, values) in header["noisy_labels"].items()}
+    rows = [row for own in header["indices"] for row in own]
+    arrays["rows"] = np.array(rows, None if rows else np.int64)
+    arrays["offsets"] = offsets_of([len(own) for own in header["indices"]])
+    return header, arrays
+
+
+def _checked_header(path: PathLike, header: dict[str, Any]) -> dict[str, Any]:
+    if header["format"] != FORMAT:
+        raise ValueError(f"its format is {header['format']!r}")
+    if header["version"] != VERSION:
+        raise DataError(
+            f"{path} is of version {header['version']}, but this Feedline reads {VERSION}: upgrade it"
+        )
+    return header
+
+
 def _unpack(path: PathLike, file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > os.fstat(file.fileno()).st_size:
@@ -110,13 +155,7 @@ def _unpack(path: PathLike, file: BinaryIO) -> tuple[dict[str, Any], dict[str, A
             with archive.open(name) as content:
                 return np.lib.format.read_array(content, allow_pickle=False)
 
-        header = json.loads(member("header.npy").tobytes())
-        if header["format"] != FORMAT:
-            raise ValueError(f"its format is {header['format']!r}")
-        if header["version"] != VERSION:
-            raise DataError(
-                f"{path} is of version {header['version']}, but this Feedline reads {VERSION}: upgrade it"
-            )
+        header = _checked_header(path, json.loads(member("header.npy").tobytes()))
         return header, {name.removesuffix(".npy"): member(name) for name in archive.namelist()}
 
 

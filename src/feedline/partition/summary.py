@@ -7,6 +7,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.native.jit import kernel
+from feedline.partition.dealing import Groups
 from feedline.partition.labels import Labelling
 from feedline.partition.recipe import Recipe
 from feedline.printing import html_table, printable
@@ -68,14 +69,14 @@ def summarise(
         classes_per_client=None,
         heterogeneity=None,
     )
-    if labels is not None and len(rows):
-        codes = labels.codes[rows]
+    codes, offsets = labels.held_by(Groups(rows, offsets)) if labels else (rows[:0], offsets)
+    if len(codes):
         pooled = np.bincount(codes) / len(codes)
         held, distances = _compare(codes, offsets, pooled)
         summary.update(
             classes=int(np.count_nonzero(pooled)),
             classes_per_client=spread_of(held),
-            heterogeneity=dict(zip(_DISTANCES, (distances / len(rows)).tolist(), strict=True)),
+            heterogeneity=dict(zip(_DISTANCES, (distances / len(codes)).tolist(), strict=True)),
         )
     return summary
 

@@ -1,8 +1,7 @@
 """Schemes that need no classes: at random, and along a real-valued column."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedline.aliases import Array
 from feedline.data.dataset import Dataset
@@ -21,14 +20,38 @@ def iid(
     num_clients: int,
     group: str | None = None,
     *,
-    sizes: Any = None,
+    sizes: ArrayLike | None = None,
     min_size: int = 1,
     seed: int = 0,
 ) -> Clients:
-    """Shuffle the rows and deal them out (McMahan et al., 2017). Sizes differ by at most one row.
+    """Shuffle the rows and deal them out.
 
-    `sizes` makes them unequal: counts, or shares such as those of `fl.partition.sizes`.
-    `group` names a column, and deals its values in place of rows; `sizes` and `min_size` then count those.
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    num_clients : int
+        The clients' ids are 0 to `num_clients - 1`.
+    group : str, optional
+        A column whose values are dealt whole, in place of rows. `sizes` and `min_size` then count those.
+    sizes : array of numbers, optional
+        One a client. Integers are counts, and must add up to the data set. Floats are shares, such as those
+        of `fl.partition.sizes`. By default all are equal.
+    min_size : int
+        Clients with fewer rows are topped up from the others, as `summary()` reports.
+    seed : int
+        The same seed gives the same result on any machine.
+
+    Returns
+    -------
+    Clients
+        Every row is in exactly one of them.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(label=np.arange(100) % 4)
+    >>> fl.partition.iid(data, 3).sizes.tolist()
+    [34, 33, 33]
     """
     num_clients = client_count(dataset, num_clients, min_size)
     groups = None if group is None else class_categories(dataset, group)
@@ -49,14 +72,43 @@ def continuous(
     *,
     by: str = "label",
     strictness: float = 1.0,
-    sizes: Any = None,
+    sizes: ArrayLike | None = None,
     min_size: int = 1,
     seed: int = 0,
 ) -> Clients:
-    """Sort by a real-valued column blurred with noise, and cut (Flower Datasets' ContinuousPartitioner).
+    """Sort the rows by a real-valued column blurred with noise, and cut them into clients.
 
-    A row's score is `strictness` times its standardised value, plus `1 - strictness` times a normal draw.
-    At 1, client 0 has the lowest values; at 0, the split is IID.
+    As in Flower Datasets' ContinuousPartitioner, a row's score is `strictness` times its standardised value,
+    plus `1 - strictness` times a normal draw.
+
+    Parameters
+    ----------
+    dataset : Dataset
+        What to divide. It is not copied.
+    num_clients : int
+        The clients' ids are 0 to `num_clients - 1`.
+    by : str
+        A column of numbers or times.
+    strictness : float
+        At 1, client 0 has the lowest values. At 0, the split is IID.
+    sizes : array of numbers, optional
+        One a client. Integers are counts, and must add up to the data set. Floats are shares, such as those
+        of `fl.partition.sizes`. By default all are equal.
+    min_size : int
+        Clients with fewer rows are topped up from the others, as `summary()` reports.
+    seed : int
+        The same seed gives the same result on any machine.
+
+    Returns
+    -------
+    Clients
+        Every row is in exactly one of them.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(age=[61.5, 20.0, 47.0, 33.5])
+    >>> fl.partition.continuous(data, 2, by="age")[0].column("age").tolist()
+    [20.0, 33.5]
     """
     num_clients = client_count(dataset, num_clients, min_size)
     strictness = number("strictness", strictness, 0, 1)
