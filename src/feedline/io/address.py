@@ -115,7 +115,7 @@ class Address:
         found: dict[str, Stat] = {}
         folders = [""]
         for _ in range(depth or _DEEPEST):
-            listings = in_order(lambda folder: (self / folder)._children(), folders)
+            listings = in_order(lambda folder: (self / folder).children(), folders)
             below = []
             for folder, children in zip(folders, listings, strict=True):
                 found.update({folder + name: stat for name, stat in children.items() if stat})
@@ -126,7 +126,7 @@ class Address:
             raise OSError(f"{self} has folders over {_DEEPEST} deep: does a link in it lead back to it?")
         return found
 
-    def _children(self) -> dict[str, Stat | None]:
+    def children(self) -> dict[str, Stat | None]:
         """What lies directly in this folder. Folders have no Stat."""
         if self.is_web:
             folder, mark, query = self.url.partition("?")

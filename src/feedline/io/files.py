@@ -26,7 +26,8 @@ class Files(Blobs):
         """`paths` are relative to `root`, or absolute. As bytes, each is followed by a NUL."""
         self.root = Path(root).absolute()
         joined = paths if isinstance(paths, bytes) else b"".join(os.fsencode(path) + b"\0" for path in paths)
-        self._names = joined
+        self.names = joined
+        """Each path, followed by a NUL."""
         self._offsets = _offsets_in(joined)
         if not isinstance(paths, bytes) and len(self) != len(paths):
             stray = next(path for path in paths if b"\0" in os.fsencode(path))
@@ -55,7 +56,7 @@ class Files(Blobs):
 
     def _names_of(self, rows: Array) -> list[bytes]:
         bounds = zip(self._offsets[rows].tolist(), self._offsets[rows + 1].tolist(), strict=True)
-        return [self._names[start : stop - 1] for start, stop in bounds]
+        return [self.names[start : stop - 1] for start, stop in bounds]
 
 
 def _offsets_in(names: bytes) -> Array:
