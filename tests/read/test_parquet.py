@@ -1,6 +1,10 @@
 import datetime
 import io
+import json
 import pickle
+import shutil
+import sys
+import tracemalloc
 
 import numpy as np
 import pyarrow as pa
@@ -142,7 +146,7 @@ def test_string_labels_share_one_class_map(tmp_path):
         2,
         1,
     ]
-    with pytest.raises(fl.DataError, match=r"row 0 of .*a\.parquet is 'dog'"):
+    with pytest.raises(fl.DataError, match=r"row 0 of .*a\.parquet: the class 'dog'"):
         fl.read.parquet(path, label="kind", classes=["bee"])
     with pytest.raises(fl.DataError, match="Did you mean 'photo'"):
         fl.read.parquet(path, image="phot")
@@ -182,3 +186,106 @@ def test_bad_files(tmp_path):
         dataset[0]
     with pytest.raises(fl.DataError, match="holds no rows"):
         fl.read.parquet(written(tmp_path, {"label": pa.array([], pa.int64())}))
+
+
+def test_partitions_are_columns_and_unfinished_files_stay_out(tmp_path):
+    columns = {
+        "x": [1, 2, 3],
+        "label": ["a/b", "c", "c"],
+        "site": ["007", "7", "7"],
+        "year": [1999, 2001, 2001],
+    }
+    table = pa.table(columns | {"split": ["train", "train", "test"]})
+    pq.write_to_dataset(table, tmp_path, ["split", "label", "site", "year"])
+    pq.write_to_dataset(table, tmp_path / "_temporary/0", ["split", "label", "site", "year"])
+    train, test = fl.read.detect(tmp_path), fl.read.parquet(tmp_path, split="test")
+    assert [tuple(row) for row in train.select("x", "label", "site", "year")] == [
+        (1, 0, "007", 1999),
+        (2, 1, "7", 2001),
+    ]
+    assert (test.classes, test.column("label").tolist()) == (["a/b", "c"], [1])
+    assert len(fl.read.parquet(tmp_path / "**/*.parquet")) == 3
+
+
+@pytest.mark.parametrize("other", ["eval-0", "unsupervised-0", "train_extra-0", "validation/train-0"])
+def test_other_splits_stay_out_of_training(tmp_path, other):
+    (tmp_path / "validation").mkdir()
+    write_parquet(tmp_path / "train-0.parquet", range(2))
+    write_parquet(tmp_path / f"{other}.parquet", range(5, 9))
+    for train in (
+        fl.read.detect(tmp_path),
+        fl.read.detect(tmp_path / "**/*.parquet"),
+        fl.read.parquet(tmp_path, split="train"),
+    ):
+        assert_holds(train, range(2))
+    with pytest.raises(fl.DataError, match="split="):
+        fl.read.parquet(tmp_path)
+
+
+def test_no_column_vanishes_and_none_needs_pandas(tmp_path, monkeypatch):
+    moment = pa.array([1_000_000_001, None], pa.timestamp("ns", "Asia/Tokyo"))
+    columns = {
+        "fixed": (pa.array([b"a\0", None], pa.binary(2)), [b"a\0", None]),
+        "coded": (pa.array([b"\xff", b"b"]).dictionary_encode(), [b"\xff", b"b"]),
+        "facts": (pa.array([{"is_binary": True}, None]), [{"is_binary": True}, None]),
+        "parts": (pa.array([[b"\xff"], []]), [[b"\xff"], []]),
+        "sound": (pa.array([{"bytes": b"a", "rate": 8}] * 2), [{"bytes": b"a", "rate": 8}] * 2),
+        "pairs": (pa.array([[("a", b"x")], None], pa.map_(pa.string(), pa.binary())), [[["a", b"x"]], None]),
+        "moment": (moment, ["1970-01-01 00:00:01.000000001+00:00", None]),
+        "span": (pa.array([[10**9], None], pa.list_(pa.duration("ns"))), [["0:00:01"], None]),
+        "nothing": (pa.nulls(2), [None, None]),
+        "a.b": (pa.array([1, 2]), [1, 2]),
+    }
+    path = written(tmp_path, {name: values for name, (values, _) in columns.items()})
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    dataset = fl.read.parquet(path)
+    assert {name: dataset.column(name).tolist() for name in dataset.columns} == {
+        name: expected for name, (_, expected) in columns.items()
+    }
+
+
+def test_lists_of_images(tmp_path):
+    features = {"info": {"features": {"pages": [{"_type": "Image"}]}}}
+    pages = [[{"bytes": png(number), "path": None} for number in range(count)] for count in (2, 0)]
+    pq.write_table(
+        pa.table({"pages": pages}, metadata={"huggingface": json.dumps(features)}), tmp_path / "a.parquet"
+    )
+    first, second = fl.read.parquet(tmp_path / "a.parquet").column("pages")
+    assert np.array_equal(first, [picture(0), picture(1)]) and second == []
+
+
+def test_shards_whose_types_differ(tmp_path):
+    pq.write_table(pa.table({"x": pa.array([1], pa.int8()), "note": [None]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"note": ["a"], "x": [300]}), tmp_path / "1.parquet")
+    assert [tuple(row) for row in fl.read.parquet(tmp_path)] == [(1, None), (300, "a")]
+
+
+def test_a_footer_whose_total_is_zero(tmp_path):
+    content = written(tmp_path, {"x": range(6)}).read_bytes()
+    # The file's count of rows is the last number before its list of row groups.
+    at = content.index(b"\x16\x0c\x19", len(content) - 8 - int.from_bytes(content[-8:-4], "little"))
+    (tmp_path / "a.parquet").write_bytes(content[: at + 1] + b"\0" + content[at + 2 :])
+    assert pq.read_metadata(tmp_path / "a.parquet").num_rows == 0
+    assert fl.read.parquet(tmp_path).column("x").tolist() == list(range(6))
+
+
+def test_a_large_row_group_is_decoded_in_slabs_and_again_when_they_are_gone(
+    tmp_path, monkeypatch, cache_folder
+):
+    monkeypatch.setattr("feedline.read.parquet_cells._SLAB_BYTES", 100_000)
+    monkeypatch.setattr("feedline.read.parquet_table._BYTES_AT_ONCE", 100_000)
+    values = byte_strings() * 4
+    options = {
+        "compression": "zstd",
+        "use_dictionary": False,
+        "write_batch_size": 4,
+        "data_page_size": 100_000,
+    }
+    dataset = fl.read.parquet(written(tmp_path, {"data": values}, **options))
+    tracemalloc.start()
+    assert dataset[119].data == values[119]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sum(map(len, filter(None, values))) / 2
+    shutil.rmtree(cache_folder)
+    assert dataset.column("data").tolist() == values

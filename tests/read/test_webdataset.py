@@ -12,7 +12,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.read import tar
-from tests.support.shards import assert_holds, picture, png, samples, write_shards, write_tar
+from tests.support.shards import assert_holds, picture, png, samples, write_parquet, write_shards, write_tar
 
 
 def test_real_shard_reads_as_the_webdataset_library_does(real_data):
@@ -135,10 +135,10 @@ def test_image_and_label_can_be_chosen(tmp_path):
     ("members", "message"),
     [
         ([("a.png", b""), ("a.png", b"")], r"a\.png twice"),
-        ([("a.cls", b"cat")], r"a\.cls in .* should hold a number"),
+        ([("a.cls", b"\xff")], r"a\.cls in .* should hold a number"),
         ([("a.cls", b"1"), ("b.png", b"")], r"b\.cls in .* is missing"),
         ([("README", b"")], "holds no samples"),
-        ([(f"a.{number}.png", b"") for number in range(200)], "must not hold dots"),
+        ([(f"a.x{number}.png", b"") for number in range(200)], "must not hold dots"),
     ],
 )
 def test_bad_samples(tmp_path, members, message):
@@ -181,7 +181,7 @@ def test_the_index_is_reused_until_the_shard_changes(tmp_path, monkeypatch):
 
 
 def test_blocks_cut_shards_into_runs(tmp_path, monkeypatch):
-    monkeypatch.setitem(fl.read.webdataset.__wrapped__.__globals__, "_BLOCK_BYTES", 10 * 3584)
+    monkeypatch.setattr("feedline.read.tar_members._BLOCK_BYTES", 10 * 3584)
     blocks = fl.read.webdataset(write_shards(tmp_path)).source("image").column.blocks
     assert blocks.tolist() == list(range(0, 121, 10))
 
@@ -201,3 +201,28 @@ def test_a_large_set_is_scanned_in_parts_that_are_kept(tmp_path, monkeypatch):
     assert len(scanned) == 5 and scanned[-1] == str(added)
     monkeypatch.setenv("FEEDLINE_CACHE", str(added / "unwritable"))
     assert_holds(fl.read.webdataset(tmp_path), range(130))
+
+
+@pytest.mark.parametrize(
+    ("keys", "fields"),
+    [
+        (["../a", ".cache/b", "v1.0/c"], ["png", "cls"]),
+        (["plain", "take 2.0", "other"], ["png", "cls", "seg.png"]),
+        (["cat.0", "cat.1", "dog.0", "dog.1"], ["png", "cls"]),
+        (["a", "a.1", "b", "c"], ["png", "cls"]),
+        (["a_jpg.rf.f3", "a_jpg.rf.e4", "b_jpg.rf.d5", "c_jpg.rf.c6"], ["png", "cls"]),
+        (["a", "b"], ["png", "0.npy", "1.npy"]),
+    ],
+)
+def test_dots_in_keys(tmp_path, keys, fields):
+    members = [(f"{key}.{field}", b"1" if field == "cls" else png(0)) for key in keys for field in fields]
+    dataset = fl.read.webdataset(write_tar(tmp_path / "a.tar", members))
+    assert dataset.column("key").tolist() == keys and len(dataset.columns) == len(fields) + 1
+    assert len(dataset.column("image")) == len(keys)
+
+
+def test_statistics_beside_the_shards(tmp_path):
+    write_tar(tmp_path / "00000.tar", samples(range(4)))
+    write_parquet(tmp_path / "00000.parquet", range(5))
+    (tmp_path / "00000_stats.json").write_text("{}")
+    assert_holds(fl.read.detect(tmp_path), range(4))

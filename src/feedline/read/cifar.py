@@ -5,6 +5,7 @@ import lzma
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import numpy as np
 
@@ -32,10 +33,29 @@ _CIFAR10_CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "fro
 
 
 @by_reference("path")
-def cifar(path: PathLike, split: str = "train") -> Dataset:
-    """CIFAR-10 or CIFAR-100 from its tarball, its unpacked folder or one batch file, which is read whole.
+def cifar(path: PathLike, split: Literal["train", "test"] = "train") -> Dataset:
+    """Read CIFAR-10 or CIFAR-100, in the Python or the binary version.
 
-    The columns are `image`, `label` and, for CIFAR-100, `coarse_label`.
+    Parameters
+    ----------
+    path : path or address
+        The tarball, its unpacked folder, the folder that holds either, or one batch file.
+    split : {"train", "test"}, default "train"
+        Which batches to read.
+    storage_options : dict, optional
+        For fsspec, if `path` is an address.
+
+    Returns
+    -------
+    Dataset
+        `image`, `label` and, for CIFAR-100, `coarse_label`.
+
+    Examples
+    --------
+    >>> np.full((2, 3073), 3, np.uint8).tofile("test_batch.bin")
+    >>> test = fl.read.cifar("test_batch.bin", "test")
+    >>> test[0].image.shape, test.classes[test[0].label]
+    ((32, 32, 3), 'cat')
     """
     one_of("split", split, ("train", "test"))
     source = existing(path)
@@ -68,6 +88,14 @@ def cifar(path: PathLike, split: str = "train") -> Dataset:
 
 def is_batch_name(name: str) -> bool:
     return name.removesuffix(".bin") in _BATCHES
+
+
+def holds_records(file: Path) -> bool:
+    """Whether `file` has the size of binary CIFAR records, and labels where they should be."""
+    start, size = np.frombuffer(first_bytes(file, 64 * (_PIXELS + 2)), np.uint8), file.stat().st_size
+    is_cifar10 = size % (_PIXELS + 1) == 0 and (start[:: _PIXELS + 1] < 10).all()
+    is_cifar100 = size % (_PIXELS + 2) == 0 and (start[:: _PIXELS + 2] < 20).all()
+    return bool(is_cifar10 or is_cifar100) or (file.parent / "fine_label_names.txt").exists()
 
 
 def _is_tarball(path: Path) -> bool:
@@ -188,7 +216,7 @@ def _binary_batch(path: Path, content: bytes) -> tuple[Array, dict[str, Array]]:
     if not content or not fitting:
         raise DataError(
             f"{path} is truncated or not CIFAR: its {len(content):,} bytes are not whole records of "
-            "3,073 bytes (CIFAR-10) or 3,074 (CIFAR-100)"
+            "3,073 bytes (CIFAR-10) or 3,074 (CIFAR-100). If it holds tokens, use fl.text.tokens."
         )
     records = np.frombuffer(content, np.uint8).reshape(-1, _PIXELS + fitting[-1])
     if fitting[-1] == 1:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from feedline.aliases import Array, PathLike
+from feedline.columns.column import IGNORE, Column
+from feedline.columns.dense import DenseColumn
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, suggestion
+from feedline.read.second_pictures import with_masks
 
 _INPUT_NAMES = ("image", "x")
 _TARGET_NAMES = ("label", "y", "target", "targets")
-_BOOKKEEPING = re.compile(r"client|key|idx|index_column|(.*_)?id|.*_label")
+_BOOKKEEPING = re.compile(r"client|key|idx|split|index_column|__index_level_.*|(.*_)?id|.*_label")
 
 
 def existing(path: PathLike) -> Path:
@@ -41,12 +43,26 @@ def as_labels(values: Array) -> Array:
     return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
 
 
-def dataset_of(source: PathLike, columns: Mapping[str, Any]) -> Dataset:
+def dataset_of(source: PathLike, columns: Mapping[str, Column | Array]) -> Dataset:
     """The columns as inputs, label, then the rest. If they do not fit together, the error names `source`."""
     try:
-        return Dataset({name: columns[name] for name in inputs_first(list(columns))})
+        ordered = {name: columns[name] for name in inputs_first(list(columns))}
+        return Dataset(with_masks({name: _as_column(values) for name, values in ordered.items()}))
     except ValueError as error:
         raise DataError(f"{source}: {error}") from None
+
+
+def _as_column(values: Column | Array) -> Column:
+    """Arrays that a reader made are out of the user's reach, and so not editable."""
+    return values if isinstance(values, Column) else DenseColumn(values)
+
+
+def without_unlabelled(dataset: Dataset) -> Dataset:
+    """Without the rows whose one label is missing, and so -100 or NaN."""
+    if "label" not in dataset.columns or dataset.source("label").column.shape:
+        return dataset
+    labels = dataset.column("label")
+    return dataset.subset(~np.isnan(labels) if labels.dtype.kind == "f" else labels != IGNORE)
 
 
 def inputs_first(names: list[str]) -> list[str]:

@@ -10,10 +10,13 @@ from feedline.aliases import Array
 from feedline.columns.category import CategoryColumn
 from feedline.columns.column import Column
 from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
 from feedline.columns.parsed import Parsed, Writer
 from feedline.columns.ragged import RaggedColumn
 from feedline.errors import DataError
 from feedline.read.common import as_labels
+from feedline.read.embedded import EmbeddedFiles, starts_image
+from feedline.read.part_names import names_masks
 
 MOST_FIELDS = 200
 _USUAL_NAMES = {"pixels": "image", "images": "image", "labels": "label"}
@@ -52,7 +55,8 @@ class Fields:
         self._kinds: dict[str, str] = writer.facts.setdefault("kinds", {})
         self._lengths: dict[str, list[int]] = writer.facts.setdefault("lengths", {})
 
-    def prefetch(self, name: str, dtype: Any, shape: tuple[int, ...], owner: str) -> None:
+    def require_alike(self, name: str, dtype: Any, shape: tuple[int, ...], owner: str) -> None:
+        """Raise unless this part of `name` has the dtype and row shape of its first part."""
         first_dtype, first_shape, first_owner = self._firsts.setdefault(name, (dtype, shape, owner))
         if dtype is not first_dtype and str(dtype) != str(first_dtype):
             raise DataError(
@@ -66,7 +70,7 @@ class Fields:
             )
 
     def add(self, name: str, rows: Array, owner: str) -> None:
-        self.prefetch(name, rows.dtype, rows.shape[1:], owner)
+        self.require_alike(name, rows.dtype, rows.shape[1:], owner)
         self.store(name, rows)
 
     def store(self, name: str, rows: Array) -> None:
@@ -76,15 +80,21 @@ class Fields:
 
     def add_ragged(self, name: str, values: Array, lengths: Array, owner: str) -> None:
         """Rows whose values lie end to end. If all turn out to be of one length, the column is dense."""
-        self.prefetch(name, values.dtype, values.shape[1:], owner)
+        if self._are_files(name, values):
+            self._add_files(name, values, lengths, owner)
+            return
+        self.require_alike(name, values.dtype, values.shape[1:], owner)
         self._kinds[name] = "ragged"
         extremes = [*self._lengths.get(name, ()), int(lengths.min()), int(lengths.max())]
         self._lengths[name] = [min(extremes), max(extremes)]
         self.writer.append_ragged(name, as_labels(values) if name == "label" else values, lengths)
 
     def add_text(self, name: str, content: Array, lengths: Array | Sequence[int], owner: str) -> None:
-        """Strings whose bytes lie end to end."""
-        self.prefetch(name, "text", (), owner)
+        """Strings whose bytes lie end to end, or else image files."""
+        if self._are_files(name, content):
+            self._add_files(name, content, lengths, owner)
+            return
+        self.require_alike(name, "text", (), owner)
         self._kinds[name] = "text"
         if content.max(initial=0) >= 0x80:
             try:
@@ -103,6 +113,17 @@ class Fields:
         # JSON and pickles can spell half a surrogate pair, as cut-off tweets do. UTF-8 cannot.
         self.add_utf8(name, [string.encode(errors="replace") for string in strings], owner)
 
+    def _are_files(self, name: str, content: Array) -> bool:
+        """The first row decides, so that a damaged image later on fails only its own row."""
+        if name in self._kinds:
+            return self._kinds[name] == "files"
+        return content.dtype == np.uint8 and content.ndim == 1 and starts_image(content[:16].tobytes())
+
+    def _add_files(self, name: str, content: Array, lengths: Array | Sequence[int], owner: str) -> None:
+        self.require_alike(name, content.dtype, (), owner)
+        self._kinds[name] = "files"
+        self.writer.append_ragged(name, content, lengths)
+
     def name_clients(self, names: Sequence[str] | Sequence[int]) -> None:
         if "client" in self._firsts:
             raise DataError(
@@ -120,13 +141,24 @@ class Fields:
             self.writer.append("client", owners[start : start + step].repeat(repeats[start : start + step]))
 
 
-def stored_columns(found: Parsed) -> dict[str, Column]:
+def stored_columns(found: Parsed, source: Path, truncated: bool = False) -> dict[str, Column]:
     """The columns that a Fields wrote, with `client` last."""
     kinds = found.facts["kinds"]
-    return {name: _stored(found, name, kinds[name]) for name in sorted(kinds, key="client".__eq__)}
+    return {name: _stored(found, name, source, truncated) for name in sorted(kinds, key="client".__eq__)}
 
 
-def _stored(found: Parsed, name: str, kind: str) -> Column:
+def with_main_picture(columns: dict[str, Column]) -> dict[str, Column]:
+    """If there is no `image`, the only column of image files that are not masks takes that name."""
+    pictures = [name for name, column in columns.items() if column.decoded and not names_masks(name)]
+    if "image" in columns or len(pictures) != 1:
+        return columns
+    return {"image" if name in pictures else name: column for name, column in columns.items()}
+
+
+def _stored(found: Parsed, name: str, source: Path, truncated: bool) -> Column:
+    kind = found.facts["kinds"][name]
+    if kind == "files":
+        return EncodedImages(EmbeddedFiles(RaggedColumn(*found.ragged(name)), str(source), name), truncated)
     if kind == "category":
         return CategoryColumn(found.arrays[name], found.facts[_CLIENT_NAMES])
     if kind == "text":

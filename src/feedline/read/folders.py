@@ -1,23 +1,46 @@
 """What lies directly in a folder, whether it is local or in a store."""
 
+import itertools
 import os
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from feedline.errors import DataError
 from feedline.io.address import Address
-from feedline.io.listing import _CLUTTER, _EXTENSIONS
+from feedline.io.listing import is_clutter, is_image_name
 
 Place = Path | Address
 
-
-def is_clutter(name: str) -> bool:
-    """Whether a file or folder is left by an operating system or a tool, and is no part of the data."""
-    return name.startswith(".") or name in _CLUTTER
+_PEEKED_ENTRIES = 200
 
 
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(_EXTENSIONS) and not is_clutter(name)
+class Contents(NamedTuple):
+    """What lies in a local folder, in sorted order. Images are not listed, since there may be a million."""
+
+    folders: list[Path]
+    files: list[Path]
+    has_images: bool
+
+
+def contents_of(folder: Path) -> Contents:
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not is_clutter(entry.name)]
+    others = sorted(
+        (entry for entry in entries if not is_image_name(entry.name)), key=lambda entry: entry.name
+    )
+    return Contents(
+        [folder / entry.name for entry in others if entry.is_dir()],
+        [folder / entry.name for entry in others if entry.is_file()],
+        len(others) < len(entries),
+    )
+
+
+def only_one(place: Place, candidates: list[Path]) -> Path:
+    """The one of `candidates`, or an error that asks the user to choose."""
+    if len(candidates) > 1:
+        raise DataError(f"{place} holds {[entry.name for entry in candidates[:10]]}: give the path of one")
+    return candidates[0]
 
 
 def name_of(place: Place) -> str:
@@ -49,6 +72,14 @@ def entries_of(folder: Place) -> dict[str, bool]:
 
 def subfolders_of(folder: Place) -> list[str]:
     return [name for name, is_folder in entries_of(folder).items() if is_folder]
+
+
+def holds_images(folder: Path) -> bool:
+    """Whether images lie directly in `folder`, going by its first entries: it may have a million."""
+    if not folder.is_dir():
+        return False
+    with os.scandir(folder) as listing:
+        return any(is_image_name(entry.name) for entry in itertools.islice(listing, _PEEKED_ENTRIES))
 
 
 def _remote_entries(folder: Address) -> dict[str, bool]:

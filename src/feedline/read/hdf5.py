@@ -8,21 +8,53 @@ import numpy as np
 from feedline.aliases import PathLike
 from feedline.columns.column import Column
 from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
 from feedline.columns.parsed import Parsed, Writer, parsed
 from feedline.columns.scattered import ScatteredColumn, row_at_every_byte
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.read.common import dataset_of, existing_file
-from feedline.read.fields import channels_last, stored_columns
+from feedline.read.embedded import EmbeddedFiles, starts_image
+from feedline.read.fields import channels_last, stored_columns, with_main_picture
 from feedline.read.origin import by_reference
+
+_VERSION = 2
 
 
 @by_reference("path")
-def hdf5(path: PathLike, group: str = "/", *, columns: Mapping[str, str] | None = None) -> Dataset:
-    """The arrays in `group`, or those of every client in its `examples`, with their ids as `client`.
+def hdf5(
+    path: PathLike, group: str = "/", *, columns: Mapping[str, str] | None = None, truncated: bool = False
+) -> Dataset:
+    """Read the arrays of an HDF5 file, flat or as `examples/<client>/<field>`.
 
-    `pixels` becomes `image`. `columns` picks fields and names them, as in `{"image": "x", "label": "y"}`.
     Contiguous arrays are mapped where they lie; the others are decoded once, into the cache folder.
+
+    Parameters
+    ----------
+    path : path or address
+        The file.
+    group : str, default "/"
+        The group that holds the arrays, or `examples`.
+    columns : dict, optional
+        Picks fields and names them, as in `{"image": "x", "label": "y"}`. By default all are read, with
+        `pixels` or `images` as `image`, and `labels` as `label`.
+    truncated : bool, default False
+        Accept image files that end early, where the rows are such files.
+    storage_options : dict, optional
+        For fsspec, if `path` is an address.
+
+    Returns
+    -------
+    Dataset
+        A column for each field and, if there are clients, their ids as `client`.
+
+    Examples
+    --------
+    >>> import h5py
+    >>> with h5py.File("digits.h5", "w") as file:
+    ...     file["pixels"], file["labels"] = np.zeros((3, 8, 8), np.uint8), [0, 1, 1]
+    >>> fl.read.hdf5("digits.h5")
+    Dataset(3 rows; image: uint8 8x8; label: int64)
     """
     source = existing_file(path, "an HDF5 file")
     chosen = None if columns is None else dict(columns)
@@ -32,16 +64,27 @@ def hdf5(path: PathLike, group: str = "/", *, columns: Mapping[str, str] | None 
 
         scan(source, group, chosen, writer)
 
-    found = parsed("hdf5", [source], parse, group, chosen)
-    stored = stored_columns(found)
+    found = parsed("hdf5", [source], parse, _VERSION, group, chosen)
+    stored = stored_columns(found, source, truncated)
     opened = {
         name: stored[name] if name in stored else _mapped(source, found, name)
         for name in found.facts["order"]
     }
+    opened |= stored
+    for name, column in opened.items():
+        if _holds_padded_files(column):
+            opened[name] = EncodedImages(EmbeddedFiles(column, str(source), name), truncated)
     try:
-        return dataset_of(path, opened | stored)
+        return dataset_of(path, with_main_picture(opened) if columns is None else opened)
     except DataError as error:
         raise DataError(f"{error} Fields can be renamed with columns={{'name': 'field'}}.") from None
+
+
+def _holds_padded_files(column: Column) -> bool:
+    is_bytes = (
+        not column.decoded and not column.ragged and column.dtype == np.uint8 and len(column.shape) == 1
+    )
+    return is_bytes and starts_image(column.item(0)[:16].tobytes())
 
 
 def _mapped(path: Path, found: Parsed, name: str) -> Column:

@@ -15,9 +15,11 @@ from h5py import h5d, h5f, h5g, h5s, h5t
 from feedline.aliases import Array
 from feedline.columns.parsed import Writer
 from feedline.errors import DataError, suggestion
+from feedline.read.embedded import starts_image, unpadded_file
 from feedline.read.fields import Fields, column_names
 from feedline.read.hdf5_headers import Block, blocks_at, hard_links
 
+_ROWS_TRIED = 8
 _SLAB_BYTES = 1 << 25
 _LARGEST_SLAB_BYTES = 1 << 30
 _VARIABLE_ROW_BYTES = 1 << 12
@@ -80,7 +82,7 @@ class _Scan:
         """Each column's field."""
         if columns is None:
             # Single values beside the arrays are notes on the whole file.
-            arrays = [name for name in group if getattr(group[name], "shape", None)]
+            arrays = [name for name in group if isinstance(group[name], h5py.Dataset) and group[name].shape]
             if not arrays:
                 raise DataError(
                     f"{self.path} has neither arrays nor examples/<client>/<field> in {group.name!r}, "
@@ -184,7 +186,7 @@ class _Scan:
         size = math.prod(shape) * kind.dtype.itemsize
         address = array.get_offset() if size and array.get_storage_size() == size else None
         if address and kind.is_plain and not is_linked and name not in self.decoded:
-            self.fields.prefetch(name, kind.dtype, shape[1:], owner)
+            self.fields.require_alike(name, kind.dtype, shape[1:], owner)
             self.mapped[name] = (kind.dtype.str, shape[1:])
             self.blocks.setdefault(name, []).append((address, shape[0]))
             return shape[0]
@@ -211,7 +213,9 @@ class _Scan:
         return shape[0]
 
     def add_rows(self, name: str, rows: Array, kind: _Type, owner: str) -> None:
-        if rows.ndim == 1 and kind.is_text:
+        if rows.ndim == 1 and rows.dtype.kind in "SV" and not rows.dtype.names and _are_files(rows):
+            self.fields.add_utf8(name, [unpadded_file(row.tobytes()) for row in rows[:, None]], owner)
+        elif rows.ndim == 1 and kind.is_text:
             self.fields.add_utf8(name, rows.tolist(), owner)
         elif rows.ndim == 1 and h5py.check_vlen_dtype(kind.dtype) is not None:
             lengths = np.fromiter(map(len, rows), np.int64)
@@ -266,6 +270,10 @@ class _Scan:
             self.linked.add(linked)
             self.fields.writer.depend_on(linked)
             self.allowance += _MOST_EXPANSION * linked.stat().st_size
+
+
+def _are_files(rows: Array) -> bool:
+    return any(starts_image(row.tobytes()) for row in rows[:_ROWS_TRIED, None])
 
 
 def _slab_rows(dataset: Any) -> int:

@@ -24,7 +24,27 @@ _BLOCK_BYTES = 1 << 22
 
 @by_reference("images", "labels")
 def idx(images: PathLike, labels: PathLike | None = None) -> Dataset:
-    """An IDX file of images, and one of their labels. Each may be plain or gzipped, whatever its name."""
+    """Read an IDX file of images, as MNIST's are, and one of their labels.
+
+    Parameters
+    ----------
+    images, labels : path or address
+        Each plain or gzipped, whatever its name. `labels` may be left out.
+    storage_options : dict, optional
+        For fsspec, if they are addresses.
+
+    Returns
+    -------
+    Dataset
+        `image` and `label`, as stored.
+
+    Examples
+    --------
+    >>> header = np.array([0x803, 5, 28, 28], ">u4").tobytes()
+    >>> np.frombuffer(header + bytes(5 * 28 * 28), np.uint8).tofile("images-idx3-ubyte")
+    >>> fl.read.idx("images-idx3-ubyte")
+    Dataset(5 rows; image: uint8 28x28)
+    """
     columns = {"image": idx_array(images)}
     if columns["image"].ndim < 3:
         raise DataError(

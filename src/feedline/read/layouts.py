@@ -1,146 +1,116 @@
-"""How data sets lie in folders and stores: which reader takes which files, for each split."""
+"""How data sets lie in local folders: which reader takes which files, for each split."""
 
 import collections
 import itertools
-import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePath, PurePosixPath
-from typing import Any, TypeVar
+from pathlib import Path
 
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
-from feedline.io.address import Address
-from feedline.io.find import is_hidden
-from feedline.io.listing import _CLUTTER, _EXTENSIONS
+from feedline.read.annotated import Splits, annotated_splits, is_coco, is_yolo_description, yolo_readers
 from feedline.read.cifar import cifar, is_batch_name
+from feedline.read.coco import coco
 from feedline.read.common import existing
+from feedline.read.folders import Contents, contents_of, holds_images, is_image_name, only_one
 from feedline.read.hdf5 import hdf5
 from feedline.read.idx import idx
 from feedline.read.image_folder import image_folder
-from feedline.read.image_table import image_table
+from feedline.read.image_trees import inner_splits
 from feedline.read.leaf import leaf
-from feedline.read.parquet import parquet
+from feedline.read.npz import npz
+from feedline.read.part_names import names_annotations, names_images
 from feedline.read.pt import pt
-from feedline.read.sniff import format_of, is_split_name, split_of
+from feedline.read.shard_layouts import READERS, local_shard_splits
+from feedline.read.sniff import format_of
+from feedline.read.split_names import are_splits, by_split, is_split_name, split_of
+from feedline.read.table_layouts import table_splits
 from feedline.read.tff_sqlite import split_names, tff_sqlite
 from feedline.read.unlabelled import unlabelled
-from feedline.read.webdataset import webdataset
 
-Splits = dict[str, Callable[[], Dataset]]
-"""For each split, a function that reads it. What is wrong with one split shows only when it is read."""
-Named = TypeVar("Named", bound=PurePath)
-
-_KNOWN = "IDX, CIFAR, images, HDF5, TFF SQLite, LEAF, an image table, .pt, Parquet or WebDataset"
-_SHARDED: dict[str, Callable[..., Dataset]] = {"parquet": parquet, "webdataset": webdataset}
-_SHARD_SUFFIXES = {".parquet": "parquet", ".tar": "webdataset"}
-# Tables and tensors come last, since notes and checkpoints often lie beside data.
-_PREFERENCE = ("cifar", "idx", "hdf5", "tff_sqlite", *_SHARDED, "leaf", "image_table", "pt")
+_KNOWN = (
+    "images, COCO, YOLO, VOC, tables, Parquet, WebDataset, IDX, CIFAR, HDF5, TFF SQLite, LEAF, .npz or .pt"
+)
+# Statistics, notes and checkpoints often lie beside data, so their formats come last.
+_PREFERENCE = ("cifar", "idx", "hdf5", "tff_sqlite", "webdataset", "parquet", "leaf", "npz", "table", "pt")
+_PLACEHOLDER = re.compile(r"unknown|unlabell?ed|none|no_?labels?|dummy", re.IGNORECASE)
 _DEEPEST = 4
-_PEEKED_ENTRIES = 50
+_MOST_FILES_SNIFFED = 50
 
 
 @dataclass(frozen=True)
 class Layouts:
+    """Finds the splits of local files and folders, and reads them with these options."""
+
     truncated: bool
 
-    def local(self, path: Path) -> Splits:
-        if not path.exists() and (shards := self._pattern(path)):
-            return shards
+    def splits(self, path: Path) -> Splits:
         if existing(path).is_dir():
             return self._folder(path, _DEEPEST)
-        if (kind := format_of(path)) is None:
-            hint = ". Give the folder that holds it" if _is_image(path.name) else ""
+        if is_yolo_description(path):
+            return yolo_readers(path, self.truncated)
+        kind = format_of(path)
+        if kind == "json" and is_coco(path):
+            return {split_of(path.name) or "train": self._reading(coco, path)}
+        if kind == "tokens":
+            raise _tokens_error(path)
+        if kind is None:
+            hint = ". Give the folder that holds it" if is_image_name(path.name) else ""
             raise DataError(f"{path} is not in a format that Feedline recognises: {_KNOWN}{hint}")
-        return self._files(path, kind, [path])
-
-    def in_store(self, address: Address) -> Splits | None:
-        """Shards and images, which are read in place. None for what has to be copied."""
-        if shards := self._pattern(address):
-            return shards
-        if address.stat():
-            return None
-        names = [PurePosixPath(name) for name in sorted(address.listing) if not is_hidden(name)]
-        for suffix, kind in _SHARD_SUFFIXES.items():
-            if found := [name for name in names if name.suffix == suffix]:
-                return {
-                    split: self._reading(_SHARDED[kind], [address / str(name) for name in own])
-                    for split, own in _by_split(found).items()
-                }
-        images = [name.parts for name in names if _is_image(name.name)]
-        if not images or any(len(name.parts) == 1 and name.suffix in (".csv", ".tsv") for name in names):
-            return None
-        tops = {parts[0] for parts in images if len(parts) > 1}
-        folders = sorted(filter(is_split_name, tops))
-        if folders and len(tops) - len(folders) < 2:
-            deep = {parts[0] for parts in images if len(parts) > 2}
-            return self._image_splits(address, folders, deep.__contains__)
-        name = split_of(PurePosixPath(str(address)).name) or "train"
-        return {name: self._reading(image_folder if tops else unlabelled, address)}
-
-    def _pattern(self, place: Path | Address) -> Splits | None:
-        name = PurePosixPath(str(place))
-        is_pattern = re.search(r"[*?\[{]", str(place))
-        kind = next((kind for suffix, kind in _SHARD_SUFFIXES.items() if suffix in name.suffixes), None)
-        if kind and (is_pattern or (isinstance(place, Address) and name.suffix in _SHARD_SUFFIXES)):
-            return {split: self._reading(_SHARDED[kind], place) for split in _by_split([name])}
-        return None
+        return self._files(path, "table" if kind == "json" else kind, [path])
 
     def _folder(self, folder: Path, depth: int) -> Splits:
-        subfolders, others, has_images = _contents(folder)
-        named = [entry for entry in subfolders if is_split_name(entry.name)]
-        own = split_of(folder.name) or "train"
+        contents = contents_of(folder)
+        if found := annotated_splits(folder, contents, self.truncated):
+            return found
+        own, names = split_of(folder.name) or "train", [entry.name for entry in contents.folders]
         # "train" may be a class, beside "bus" and "truck".
-        if _are_classes(entry for entry in subfolders if entry not in named):
+        if not are_splits(names) and _are_classes(contents.folders) and not _are_named_by_table(contents):
             return {own: self._reading(image_folder, folder)}
-        if any(_are_classes(entry.iterdir()) for entry in named):
-            names = [entry.name for entry in named]
-            return self._image_splits(folder, names, lambda name: bool(_contents(folder / name)[0]))
-        files = collections.defaultdict(list)
-        for file in others:
-            files[format_of(file)].append(file)
+        named = [entry for entry in contents.folders if _is_split(entry.name, names)]
+        if any(_are_classes(contents_of(entry).folders) for entry in named):
+            return self._split_folders(folder, named, depth)
+        files = _by_format(contents)
         if kind := next(filter(files.__contains__, _PREFERENCE), None):
             return self._files(folder, kind, files[kind])
+        if found := local_shard_splits(folder, self.truncated):
+            return found
         if depth and named:
-            return {
-                split: partial(self._within, folder, found, split, depth - 1)
-                for split, found in _by_split(named).items()
-            }
-        if len(subfolders) == 1 and _holds_images(subfolders[0]):
-            return {own: self._reading(image_folder, folder)}
-        wrapped = [entry for entry in subfolders if len(subfolders) == 1 or entry.name == "data"]
-        if has_images and not any(map(_holds_images, subfolders)):
+            return self._split_folders(folder, named, depth)
+        if "tokens" in files and not contents.has_images:
+            raise _tokens_error(files["tokens"][0])
+        return self._images_or_wrapped(folder, contents, depth)
+
+    def _images_or_wrapped(self, folder: Path, contents: Contents, depth: int) -> Splits:
+        own, inner = split_of(folder.name) or "train", contents.folders
+        if len(inner) == 1 and holds_images(inner[0]):
+            has_labels = (folder / "val_annotations.txt").exists() or not _is_placeholder(inner[0].name)
+            return {own: self._reading(image_folder if has_labels else unlabelled, folder)}
+        if contents.has_images and not any(map(holds_images, inner)):
             return {own: self._reading(unlabelled, folder)}
-        if depth and wrapped:
+        if depth and (wrapped := [entry for entry in inner if len(inner) == 1 or entry.name == "data"]):
             return self._folder(wrapped[0], depth - 1)
+        if splits := inner_splits(folder):
+            return {split: partial(self._reading(image_folder, folder), split=split) for split in splits}
         try:
             dataset = image_folder(folder, truncated=self.truncated)
         except DataError as error:
-            cause = f" ({error})" if subfolders else ""
+            cause = f" ({error})" if inner else ""
             raise DataError(f"{folder} holds nothing that Feedline recognises: {_KNOWN}.{cause}") from None
         return {own: lambda: dataset}
 
-    def _within(self, parent: Path, folders: list[Path], split: str, depth: int) -> Dataset:
-        """The data in a folder that is named after a split."""
-        found = self._folder(_one(parent, folders), depth)
-        if split not in found and len(found) > 1:
-            raise DataError(f"{folders[0]} holds the splits {list(found)}: give its path")
-        return found.get(split, next(iter(found.values())))()
+    def _split_folders(self, parent: Path, folders: list[Path], depth: int) -> Splits:
+        def read(split: str, names: list[str]) -> Dataset:
+            folder = only_one(parent, [parent / name for name in names])
+            found = self._folder(folder, max(depth - 1, 0))
+            if split not in found and len(found) > 1:
+                raise DataError(f"{folder} holds the splits {list(found)}: give its path")
+            return found.get(split, next(iter(found.values())))()
 
-    def _image_splits(self, root: Any, names: list[str], has_classes: Callable[[str], bool]) -> Splits:
-        folders = _by_split([PurePath(name) for name in names])
-
-        def read(split: str) -> Dataset:
-            name = _one(root, folders[split]).name
-            if not has_classes(name):
-                return unlabelled(root / name, truncated=self.truncated)
-            # One class map, even if validation lacks a class.
-            classes = read("train").classes if split != "train" and "train" in folders else None
-            return image_folder(root / name, classes, truncated=self.truncated)
-
-        return {split: partial(read, split) for split in folders}
+        splits = by_split([folder.name for folder in folders], are_folders=True)
+        return {split: partial(read, split, names) for split, names in splits.items()}
 
     def _files(self, place: Path, kind: str, files: list[Path]) -> Splits:
         """`files` are all of one format, and are `place` or lie in it."""
@@ -151,60 +121,81 @@ class Layouts:
             return {split: partial(cifar, whole, split) for split in present}
         if kind == "tff_sqlite":
             # A database and its compressed original are one.
-            file = _one(place, _without_copies(files))
+            file = only_one(place, _without_copies(files))
             return {split: partial(tff_sqlite, file, split) for split in split_names(file)}
+        if kind == "table":
+            return table_splits(place, _without_copies(files), self.truncated)
         if kind == "idx":
             if place.is_file() and "labels" in place.name:
                 files = _partners(place, "labels", "images") or files
             files = [file for file in _without_copies(files) if "labels" not in file.name] or files
+        if kind not in READERS:
+            files = [file for file in files if split_of(file.name)] or files
+        home = files[0].parent
+        unnamed = split_of(home.name) if is_split_name(home.name) else None
         return {
-            split: partial(self._read, place, kind, own, len(own) == len(files))
-            for split, own in _by_split(files).items()
+            split: partial(self._read, place, kind, [home / name for name in names], len(names) == len(files))
+            for split, names in by_split([file.name for file in files], unnamed or "train").items()
         }
 
     def _read(self, place: Path, kind: str, files: list[Path], are_all: bool) -> Dataset:
-        if kind in _SHARDED:
-            return _SHARDED[kind](files, truncated=self.truncated)
+        if kind in READERS:
+            return READERS[kind](files, truncated=self.truncated)
         if kind == "leaf":
-            return leaf(place if are_all else _one(place, files), truncated=self.truncated)
+            return leaf(place if are_all else only_one(place, files), truncated=self.truncated)
+        if kind == "npz":
+            return npz(files[0] if len(files) == 1 else files)
         if kind == "idx" and all("labels" in file.name for file in files):
             raise DataError(f"{place} has IDX labels, but not the file of images that goes with them")
-        file = _one(place, files)
+        file = only_one(place, files)
         if kind == "idx":
             return idx(file, next(iter(_partners(file, "images", "labels")), None))
-        if kind == "image_table":
-            return image_table(file, _images_beside(file), truncated=self.truncated)
-        return hdf5(file) if kind == "hdf5" else pt(file)
+        return hdf5(file, truncated=self.truncated) if kind == "hdf5" else pt(file)
 
-    def _reading(self, reader: Callable[..., Dataset], place: object) -> Callable[[], Dataset]:
+    def _reading(self, reader: Callable[..., Dataset], place: Path) -> Callable[..., Dataset]:
         return partial(reader, place, truncated=self.truncated)
 
 
-def _by_split(paths: list[Named]) -> dict[str, list[Named]]:
-    """By their names, or else their folder's. What names no split is for training, if nothing else is."""
-    groups: dict[str | None, list[Named]] = collections.defaultdict(list)
-    for path in paths:
-        folder = path.parent.name
-        groups[split_of(path.name) or (split_of(folder) if is_split_name(folder) else None)].append(path)
-    if unnamed := groups.pop(None, None):
-        groups.setdefault("train", unnamed)
-    return {str(split): own for split, own in groups.items()}
+def _by_format(contents: Contents) -> dict[str | None, list[Path]]:
+    """Files that share a suffix share a format, if there are many: a million captions are not all opened."""
+    by_suffix = collections.defaultdict(list)
+    for file in contents.files:
+        by_suffix[file.suffix].append(file)
+    files = collections.defaultdict(list)
+    for alike in by_suffix.values():
+        if len(alike) > _MOST_FILES_SNIFFED:
+            files[format_of(alike[0])] += alike
+        else:
+            for file in alike:
+                files[format_of(file)].append(file)
+    return files
 
 
-def _contents(folder: Path) -> tuple[list[Path], list[Path], bool]:
-    """The subfolders, the files that are not images, and whether there are images: perhaps a million."""
-    names = [name for name in os.listdir(folder) if not _is_clutter(name)]  # noqa: PTH208
-    entries = [folder / name for name in sorted(itertools.filterfalse(_is_image, names))]
-    return list(filter(Path.is_dir, entries)), list(filter(Path.is_file, entries)), len(entries) < len(names)
+def _tokens_error(file: Path) -> DataError:
+    return DataError(
+        f"{file} has no header, and may be a language model's tokens: open those with fl.text.tokens"
+    )
 
 
-def _images_beside(table: Path) -> Path | None:
-    """None for a table that stands alone."""
-    for home in (table.parent / "images", table.with_suffix("")):
-        if home.is_dir():
-            return home
-    subfolders, _, has_images = _contents(table.parent)
-    return table.parent if subfolders or has_images else None
+def _is_split(name: str, neighbours: list[str]) -> bool:
+    return is_split_name(name) or (split_of(name) is not None and are_splits(neighbours))
+
+
+def _is_placeholder(name: str) -> bool:
+    """Whether a lone folder is there only to hold images, as `test/unknown` is."""
+    return names_images(name) or is_split_name(name) or bool(_PLACEHOLDER.fullmatch(name))
+
+
+def _are_named_by_table(contents: Contents) -> bool:
+    """Whether the folders are parts of a table's images, as `images_part_1` and `images_part_2` are."""
+    are_parts = all(re.search("image|img", entry.name.lower()) for entry in contents.folders)
+    return are_parts and "table" in _by_format(contents)
+
+
+def _are_classes(folders: Iterable[Path]) -> bool:
+    """Whether two or more have images directly in them."""
+    classes = (folder for folder in folders if not names_annotations(folder.name) and holds_images(folder))
+    return len(list(itertools.islice(classes, 2))) == 2
 
 
 def _partners(file: Path, word: str, other: str) -> list[Path]:
@@ -214,33 +205,7 @@ def _partners(file: Path, word: str, other: str) -> list[Path]:
     return [entry for entry in sorted(file.parent.iterdir()) if found and pattern.fullmatch(entry.name)]
 
 
-def _one(place: object, candidates: list[Named]) -> Named:
-    if len(candidates) > 1:
-        raise DataError(f"{place} holds {[entry.name for entry in candidates[:10]]}: give the path of one")
-    return candidates[0]
-
-
 def _without_copies(files: list[Path]) -> list[Path]:
     return [
         file for file in files if file.suffix not in (".gz", ".lzma") or file.with_suffix("") not in files
     ]
-
-
-def _are_classes(entries: Iterable[Path]) -> bool:
-    """Whether two or more are folders with images directly in them."""
-    return len(list(itertools.islice(filter(_holds_images, entries), 2))) == 2
-
-
-def _holds_images(entry: Path) -> bool:
-    if _is_image(entry.name) or _is_clutter(entry.name) or not entry.is_dir():
-        return False
-    with os.scandir(entry) as listing:
-        return any(_is_image(item.name) for item in itertools.islice(listing, _PEEKED_ENTRIES))
-
-
-def _is_image(name: str) -> bool:
-    return name.lower().endswith(_EXTENSIONS) and not _is_clutter(name)
-
-
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in _CLUTTER

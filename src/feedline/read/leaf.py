@@ -26,15 +26,38 @@ _CELEBA_FOLDER = "raw/img_align_celeba"
 def leaf(
     path: PathLike, split: str | None = None, *, images: PathLike | None = None, truncated: bool = False
 ) -> Dataset:
-    """One JSON file, a folder of them, or the subfolder `split` of a folder, which is "train" by default.
+    """Read the JSON files of the LEAF benchmark.
 
-    `y` becomes `label`, and the users `client`. `x` becomes `image` where it holds pictures: FEMNIST's 784
-    values, or names of files in the folder `images`, which for CelebA is found where LEAF puts it.
+    Parameters
+    ----------
+    path : path or address
+        One file, a folder of them, or a folder with the splits' folders in it or in its `data`.
+    split : str, optional
+        The subfolder to read; "train" by default.
+    images : path or address, optional
+        The folder of the image files that `x` names. CelebA's is found where LEAF puts it.
+    truncated : bool, default False
+        Accept image files that end early.
+    storage_options : dict, optional
+        For fsspec, if the paths are addresses.
+
+    Returns
+    -------
+    Dataset
+        `x`, or `image` where it holds pictures; `y` as `label`; and the users as `client`.
+
+    Examples
+    --------
+    >>> import json, pathlib
+    >>> users = {"ann": {"x": [[0.5, 1.5]], "y": [3]}}
+    >>> _ = pathlib.Path("train.json").write_text(json.dumps({"users": ["ann"], "user_data": users}))
+    >>> fl.read.leaf("train.json").columns
+    ('x', 'label', 'client')
     """
     source = existing(path)
     files = _json_files(source, split)
     found = parsed("leaf", files, lambda writer: _parse(source, files, writer), _VERSION)
-    columns = stored_columns(found)
+    columns = stored_columns(found, source)
     if found.facts["kinds"].get("x") == "text":
         if images is None and columns["x"].item(0).endswith(".jpg"):
             images = next(filter(Path.is_dir, (up / _CELEBA_FOLDER for up in files[0].parents[:3])), None)
@@ -81,7 +104,7 @@ def _parse(source: Path, files: list[Path], writer: Writer) -> None:
                     fields.add_strings("label", y, owner)
                 else:
                     labels.append(_numbers(fields, "y", y, owner))
-                    fields.prefetch("label", "numbers", labels[-1].shape[1:], owner)
+                    fields.require_alike("label", "numbers", labels[-1].shape[1:], owner)
     if not any(counts):
         raise DataError(f"{source} holds no examples")
     if labels:
@@ -134,12 +157,12 @@ def _add_inputs(fields: Fields, x: list[Any], owner: str) -> None:
                 f"{fields.source}: 'x' in {owner} starts with the string {first[0]!r:.40}, "
                 f"but its rows are not all {len(first)} strings"
             )
-        fields.prefetch("x", "text", (len(first),), owner)
+        fields.require_alike("x", "text", (len(first),), owner)
         for place, strings in enumerate(zip(*x, strict=True)):
             fields.add_strings(f"x_{place}", strings, owner)
     else:
         rows = _numbers(fields, "x", x, owner).astype(np.float32)
-        fields.prefetch("x", rows.dtype, rows.shape[1:], owner)
+        fields.require_alike("x", rows.dtype, rows.shape[1:], owner)
         rows = rows.reshape(-1, *_FEMNIST_SHAPE) if rows.shape[1:] == (784,) else rows
         fields.add("image" if rows.ndim > 2 else "x", rows, owner)
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
+import weakref
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -13,30 +14,52 @@ from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.io.address import Address
 from feedline.io.copies import local_copy
+from feedline.read.digests import rows_digest
 
 Arguments = ParamSpec("Arguments")
 
 
 class Origin:
-    """A reader's call. Once unpickled, it repeats the call and hands out the columns."""
+    """A reader's call. Once unpickled, it repeats the call, and hands out the columns if they are the same."""
 
-    def __init__(self, reader: Callable[..., Dataset], arguments: dict[str, Any]) -> None:
-        self.reader, self.arguments = reader, arguments
+    def __init__(
+        self, reader: Callable[..., Dataset], arguments: dict[str, Any], digests: dict[str, int] | None = None
+    ) -> None:
+        self.reader, self.arguments, self._digests = reader, arguments, digests
+        # Weak, since each column refers to this: a circle would keep their memory until the next collection.
+        self._columns: weakref.WeakValueDictionary[str, Column] = weakref.WeakValueDictionary()
+
+    def adopt(self, dataset: Dataset) -> None:
+        """Make the columns of the call's result pickle as the call."""
+        for name in dataset.columns:
+            self._columns[name] = column = dataset.source(name).column
+            column.origin = (self, name)
 
     def __reduce__(self) -> Any:
-        return Origin, (self.reader, self.arguments)
+        if self._digests is None:
+            self._digests = {name: rows_digest(column) for name, column in self._columns.items()}
+        return Origin, (self.reader, self.arguments, self._digests)
 
     @functools.cached_property
     def _reopened(self) -> Dataset:
-        return self.reader(**self.arguments)
+        dataset = self.reader(**self.arguments)
+        for name, digest in (self._digests or {}).items():
+            if name not in dataset.columns or rows_digest(dataset.source(name).column) != digest:
+                raise DataError(
+                    f"{self._call} gives other rows in {name!r} than when the data set was pickled ({len(dataset):,} "
+                    "rows now): its files have changed, so read it again"
+                )
+        return dataset
+
+    @property
+    def _call(self) -> str:
+        places = [str(value) for value in self.arguments.values() if isinstance(value, Path | Address)]
+        return f"{self.reader.__name__}({', '.join(places) or '...'})"
 
     def column(self, name: str, length: int) -> Column:
         column = self._reopened.source(name).column
         if len(column) != length:
-            raise DataError(
-                f"{self.reader.__name__}({self.arguments}) has {len(column):,} rows, "
-                f"but had {length:,} when the data set was pickled"
-            )
+            raise DataError(f"{self._call} has {len(column):,} rows, but had {length:,} when it was pickled")
         return column
 
 
@@ -69,9 +92,7 @@ def by_reference(
                     copies[str(call.arguments[name])] = str(path)
             with _naming(copies):
                 dataset = reader(*call.args, **call.kwargs)
-            origin = Origin(read, arguments)
-            for name in dataset.columns:
-                dataset.source(name).column.origin = (origin, name)
+            Origin(read, arguments).adopt(dataset)
             return dataset
 
         return read

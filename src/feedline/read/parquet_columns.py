@@ -1,7 +1,8 @@
 """The columns of a Parquet table that are not binary. Each is unpacked into the cache when first used."""
 
 import functools
-import json
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.column import Column, OpenImages
 from feedline.columns.dense import DenseColumn
+from feedline.columns.encoded import EncodedImages
 from feedline.columns.parsed import Writer
 from feedline.columns.ragged import RaggedColumn, StringColumn
-from feedline.io.find import THREADS, in_order
+from feedline.io.blobs import InMemory
+from feedline.io.parallel import THREADS, in_order
 from feedline.io.ranges import RemoteFile
+from feedline.read.arrow import OBJECT, Form, column_in_form, dense_if_even, form_of, plain, widest
+from feedline.read.parquet_objects import ObjectColumn, json_texts
 from feedline.read.parquet_table import Table
 from feedline.read.shards import parsed_shards
 
-_VERSION = 1
-# Row groups that wait to be written stay in memory.
+_VERSION = 2
 _BYTES_IN_FLIGHT = 1 << 28
 
 
@@ -25,11 +29,11 @@ class LazyColumn(Column):
     """Stands for `unpack(table, name)`, so that columns which nobody reads cost nothing."""
 
     def __init__(self, table: Table, name: str) -> None:
-        self._table, self._name = table, name
+        self.table, self._name = table, name
 
     @functools.cached_property
     def _column(self) -> Column:
-        return unpack(self._table, self._name)
+        return unpack(self.table, self._name)
 
     @property
     def is_unread(self) -> bool:  # type: ignore[override]
@@ -37,7 +41,7 @@ class LazyColumn(Column):
         return "_column" not in vars(self)
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.table)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,105 +70,93 @@ class LazyColumn(Column):
     def open_images(self, rows: Array) -> OpenImages:
         return self._column.open_images(rows)
 
+    def prepare(self, rows: Array, executor: Executor | None) -> None:
+        self._column.prepare(rows, executor)
+
     def describe(self, row: int) -> str:
-        return self._table.describe(row, self._name)
+        return self.table.describe(row, self._name)
 
 
-class JsonColumn(StringColumn):
-    """Python objects, for what has nulls or a structure that no array can hold."""
+class ImageListsColumn(LazyColumn):
+    """For each row a list of pictures, which are decoded when it is asked for."""
+
+    def __init__(self, table: Table, name: str, truncated: bool, as_stored: bool) -> None:
+        super().__init__(table, name)
+        self._options = truncated, as_stored
 
     def take(self, rows: Array) -> Array:
-        return np.fromiter(map(json.loads, super().take(rows)), object, len(rows))
+        values = zip(rows.tolist(), super().take(rows), strict=True)
+        return np.fromiter((self._decoded(row, files or []) for row, files in values), object, len(rows))
+
+    def whole(self) -> Array:
+        return self.take(np.arange(len(self)))
+
+    def _decoded(self, row: int, files: list[Any]) -> list[Array]:
+        contents = [(file.get("bytes") if isinstance(file, dict) else file) or b"" for file in files]
+        images = EncodedImages(InMemory(contents, [self.describe(row)] * len(files)), *self._options)
+        return [images.item(place) for place in range(len(files))]
 
 
 def unpack(table: Table, name: str) -> Column:
     """Numbers, strings, or lists of numbers, nested or not; anything else as Python objects."""
-    found = parsed_shards("parquet", table.files, functools.partial(_write, table, name), _VERSION, name)
-    kind = found.facts["kind"]
+    write = functools.partial(_write, table, name)
+    found = parsed_shards("parquet", table.files, write, _VERSION, name, table.partitions.get(name))
+    kind, array = found.facts["kind"], found.facts["array"]
     if kind == "number":
-        return DenseColumn(found.arrays[kind])
-    values, offsets = found.ragged(kind)
-    if kind != "list":
-        return (StringColumn if kind == "string" else JsonColumn)(values, offsets)
-    if (np.diff(offsets) == offsets[1]).all():
-        return DenseColumn(values.reshape(len(table), offsets[1], *values.shape[1:]))
-    return RaggedColumn(values, offsets)
-
-
-class _IrregularError(Exception):
-    pass
+        return DenseColumn(found.arrays[array])
+    if kind == "list":
+        return dense_if_even(RaggedColumn(*found.ragged(array)))
+    return (StringColumn if kind == "text" else ObjectColumn)(*found.ragged(array))
 
 
 def _write(table: Table, name: str, writer: Writer) -> None:
-    def chunks() -> Any:
-        threads = THREADS if isinstance(table.files[0], RemoteFile) else 1
-        # The first row group shows how large they are.
-        first = table.read(0, name)
-        yield from first.chunks
-        threads = max(1, min(threads, _BYTES_IN_FLIGHT // (2 * first.nbytes + 1)))
-        for values in in_order(lambda group: table.read(group, name), range(1, len(table.groups)), threads):
-            yield from values.chunks
-
-    try:
-        for chunk in chunks():
-            writer.facts["kind"] = _append(writer, chunk)
-    except _IrregularError:
-        writer.facts["kind"] = "json"
-        for chunk in chunks():
-            writer.append_strings("json", [json.dumps(value, default=str) for value in chunk.to_pylist()])
+    """In the form that the first values have. If later ones need a wider form, it starts again in that."""
+    form = None
+    while True:
+        for values in map(plain, _chunks(table, name)):
+            needed = widest(form or _form(values), _form(values))
+            if form not in (None, needed):
+                form = needed
+                break
+            form = needed
+            _append(writer, values, form)
+        else:
+            return
 
 
-def _append(writer: Writer, values: Any) -> str:
-    import pyarrow as pa
-
-    values = _plain(values)
-    if values.type in (pa.string(), pa.large_string()) and not values.null_count:
-        _, offsets, data = values.cast(pa.large_string()).buffers()
-        bounds = np.frombuffer(offsets, np.int64)[values.offset :][: len(values) + 1]
-        writer.append_ragged("string", np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], np.diff(bounds))
-        return "string"
-    if not _is_list(values):
-        writer.append("number", _numbers(values))
-        return "number"
-    lengths, items = _unnested(values)
-    row_shape = []
-    while _is_list(items):
-        inner, items = _unnested(items)
-        if len(np.unique(inner)) != 1 or not inner[0]:
-            raise _IrregularError
-        row_shape.append(int(inner[0]))
-    if writer.facts.setdefault("row shape", row_shape) != row_shape:
-        raise _IrregularError
-    writer.append_ragged("list", _numbers(items).reshape(-1, *row_shape), lengths)
-    return "list"
+def _chunks(table: Table, name: str) -> Iterator[Any]:
+    size = 0
+    for values in table.read(0, name):
+        size += values.nbytes
+        yield values
+    groups = range(1, len(table.groups))
+    # The first row group shows how many fit in memory while they wait for their turn.
+    threads = min(THREADS, _BYTES_IN_FLIGHT // (2 * size + 1))
+    if threads > 1 and isinstance(table.files[0], RemoteFile):
+        for chunks in in_order(lambda group: list(table.read(group, name)), groups, threads):
+            yield from chunks
+    else:
+        for group in groups:
+            yield from table.read(group, name)
 
 
-def _plain(values: Any) -> Any:
-    values = getattr(values, "storage", values)
-    return values.dictionary_decode() if hasattr(values, "dictionary_decode") else values
-
-
-def _is_list(values: Any) -> bool:
-    import pyarrow as pa
-
-    return isinstance(
-        values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    ) and not pa.types.is_map(values.type)
-
-
-def _unnested(lists: Any) -> tuple[Array, Any]:
-    import pyarrow.compute as pc
-
-    if lists.null_count:
-        raise _IrregularError
-    return pc.list_value_length(lists).to_numpy(), _plain(lists.flatten())
-
-
-def _numbers(values: Any) -> Array:
-    """Null floats become NaN."""
+def _form(values: Any) -> Form:
+    """Only floats have a value for a gap. Whole numbers with gaps stay whole, beside None."""
     from pyarrow import types
 
-    is_whole = types.is_integer(values.type) or types.is_boolean(values.type)
-    if types.is_floating(values.type) or (is_whole and not values.null_count):
-        return values.to_numpy(zero_copy_only=False)
-    raise _IrregularError
+    return OBJECT if values.null_count and not types.is_floating(values.type) else form_of(values)
+
+
+def _append(writer: Writer, values: Any, form: Form) -> None:
+    array = repr(form)
+    writer.facts.update(kind=form.kind, array=array)
+    column = column_in_form(values, form)
+    if isinstance(column, DenseColumn):
+        writer.append(array, column.array)
+    elif isinstance(column, RaggedColumn):
+        writer.append_ragged(array, column.values, np.diff(column.offsets))
+    elif isinstance(column, StringColumn):
+        offsets = column.offsets
+        writer.append_ragged(array, column.data[offsets[0] : offsets[-1]], np.diff(offsets))
+    else:
+        writer.append_strings(array, json_texts(values))

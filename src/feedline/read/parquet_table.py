@@ -1,57 +1,50 @@
-"""Parquet files as one table of row groups, and its binary columns by random access."""
+"""Parquet files as one table of row groups."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from feedline.aliases import Array
 from feedline.errors import DataError
-from feedline.io import disk, pieces
-from feedline.io.find import in_order
-from feedline.io.packed import Packed
-from feedline.io.pieces import Piece
-from feedline.io.ranges import RandomFile, RemoteFile
-from feedline.io.storage import cache_path
+from feedline.io.parallel import in_order
+from feedline.io.ranges import RandomFile
 from feedline.order.steps import offsets_of
-from feedline.read.parquet_pages import INFLATED, LENGTH, SKIP, START, STOP, inflate, locate_values
-from feedline.read.shards import ShardBlobs, grouped
+from feedline.read.parquet_partitions import Partitions
 
-_VERSION = 1
 _MOST_ROWS_A_GROUP = 1 << 28
-# In an entry's INFLATED: the value is not in the file as such, but at SKIP in the decoded row group.
-_DECODED = -1
+_BYTES_AT_ONCE = 1 << 23
+_MOST_ROWS_AT_ONCE = 1 << 20
 
 
 class Table:
-    """The footers of files that share a schema. Row groups are numbered through all of them."""
+    """The footers of files that share their columns. Row groups are numbered through all of them."""
 
-    def __init__(self, files: list[RandomFile]) -> None:
+    def __init__(self, files: list[RandomFile], partitions: Partitions | None = None) -> None:
+        import pyarrow as pa
+
         self.files, self.footers = files, list(in_order(_footer, files))
         self.schemas = [footer.schema.to_arrow_schema() for footer in self.footers]
-        self.types = _types(self.schemas[0])
-        for file, schema in zip(files, self.schemas, strict=True):
-            if (types := _types(schema)) != self.types:
-                name = min(n for n in {*types, *self.types} if types.get(n) != self.types.get(n))
-                raise DataError(
-                    f"{file.name} and {files[0].name} are not shards of one table: column {name!r} is "
-                    f"{types.get(name, 'absent')} in one and {self.types.get(name, 'absent')} in the other"
-                )
+        self.types = _shared_types(files, self.schemas)
+        self.partitions = {
+            name: values for name, values in (partitions or {}).items() if name not in self.types
+        }
+        for name, values in self.partitions.items():
+            self.types[name] = pa.int64() if any(isinstance(value, int) for value in values) else pa.string()
         self.groups: list[tuple[int, int]] = []
         """The file's number, and the row group's number in it."""
         counts: list[int] = []
         file_counts = []
         for number, footer in enumerate(self.footers):
+            # Some writers leave the file's own total at 0, so only the row groups count.
             rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
-            if sum(rows) != footer.num_rows or not all(0 <= count <= _MOST_ROWS_A_GROUP for count in rows):
+            if footer.num_rows > sum(rows) or not all(0 <= count <= _MOST_ROWS_A_GROUP for count in rows):
                 raise DataError(
                     f"{files[number].name} has a damaged footer, or a row group of over 2**28 rows"
                 )
             self.groups += [(number, group) for group, count in enumerate(rows) if count]
             counts += filter(None, rows)
-            file_counts.append(footer.num_rows)
+            file_counts.append(sum(rows))
         self.group_rows, self.file_rows = offsets_of(counts), offsets_of(file_counts)
 
     def __len__(self) -> int:
@@ -61,158 +54,51 @@ class Table:
         number = np.searchsorted(self.file_rows, row, "right") - 1
         return f"{name!r} in row {row - self.file_rows[number]} of {self.files[number].name}"
 
-    def read(self, group: int, name: str, part: str | None = None) -> Any:
-        """One column of a row group as a chunked Arrow array; or one `part` of it, if it is a struct."""
-        import pyarrow.compute as pc
+    def read(self, group: int, name: str) -> Iterator[Any]:
+        """One column of a row group, as Arrow arrays of a few megabytes: a row group may be of any size."""
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
         number, within = self.groups[group]
         file, footer = self.files[number], self.footers[number]
+        rows = footer.row_group(within).num_rows
+        if name in self.partitions:
+            yield pa.repeat(pa.scalar(self.partitions[name][number], self.types[name]), rows)
+            return
+        step = _BYTES_AT_ONCE * rows // max(footer.row_group(within).total_byte_size, 1)
         with _judged(file, f"is damaged in row group {within}"), file.open() as stream:
             reader = pq.ParquetFile(
-                stream, metadata=footer, pre_buffer=False, page_checksum_verification=True
+                stream,
+                metadata=footer,
+                pre_buffer=False,
+                buffer_size=_BYTES_AT_ONCE,
+                page_checksum_verification=True,
             )
-            values = reader.read_row_group(within, [f"{name}.{part}" if part else name], use_threads=False)[
-                name
-            ]
-        if len(values) != footer.row_group(within).num_rows:
+            step = min(max(step, 1), _MOST_ROWS_AT_ONCE)
+            for batch in reader.iter_batches(step, [within], [name], use_threads=False):
+                values = batch.column(batch.schema.names.index(name))
+                rows -= len(values)
+                yield values if values.type == self.types[name] else values.cast(self.types[name])
+        if rows:
             raise DataError(f"{file.name} is damaged: row group {within} has lost rows. Download it again.")
-        return pc.struct_field(values, part) if part else values
 
 
-class Cells(ShardBlobs):
-    """A binary column, or the `bytes` of a struct. A row group's values are located when it is first read.
+def _shared_types(files: list[RandomFile], schemas: list[Any]) -> dict[str, Any]:
+    """For each column, a type that holds every file's values: one may have int32, and the next only nulls."""
+    import pyarrow as pa
 
-    Those that cannot be read singly are decoded a row group at a time, and kept in the size-capped cache.
-    """
-
-    def __init__(self, table: Table, name: str, part: str | None) -> None:
-        super().__init__(table.files, table.file_rows, name)
-        self._table, self._part = table, part
-        self._entries: dict[int, Array] = {}
-        self._is_remote = any(isinstance(file, RemoteFile) for file in table.files)
-
-    @property
-    def blocks(self) -> Array:
-        return self._table.group_rows
-
-    def describe(self, row: int) -> str:
-        return self._table.describe(row, self.field)
-
-    def opener(self, rows: Array) -> tuple[Callable[[], "Cells"], Array]:
-        numbers, places = np.unique(self.file_numbers(rows), return_inverse=True)
-        shifts = offsets_of(np.diff(self.first_rows)[numbers])[:-1] - self.first_rows[numbers]
-        files = [self.files[number] for number in numbers]
-        return functools.partial(_open_cells, files, self.field, self._part), rows + shifts[places]
-
-    def absent(self, rows: Array) -> Array:
-        return self._locate(rows)[0][:, LENGTH] < 0
-
-    def prefetch(self, rows: Array) -> None:
-        if not self._is_remote:
-            return
-        for group, places in grouped(self._groups(rows)):
-            if group in self._entries or disk.has(self._key(group, "entries")):
-                self.expect_ranges(rows[places], self._locate(rows[places])[0][:, START : STOP + 1])
-            else:
-                file, start, stop, _, _ = self._chunk(group)
-                file.prefetch([(start, stop)])
-
-    def read(self, rows: Array) -> Packed:
-        self.prefetch(rows)
-        entries, failures = self._locate(rows)
-        packed = self.read_ranges(rows, entries[:, START : STOP + 1])
-        if not entries[:, INFLATED].any() and (entries[:, LENGTH] >= 0).all():
-            return packed
-        values: list[Any] = []
-        for place, (row, entry) in enumerate(zip(rows.tolist(), entries.tolist(), strict=True)):
-            try:
-                values.append(failures.get(place) or self._value(row, packed[place].data, *entry[INFLATED:]))
-            except DataError as error:
-                values.append(error)
-        return Packed.of(values)
-
-    def _value(self, row: int, stored: memoryview, inflated: int, skip: int, length: int) -> Any:
-        if length < 0:
-            raise DataError(
-                f"{self.describe(row)} is null. If the table holds paths and not images, embed the images "
-                "or use read.image_table."
-            )
-        if inflated == _DECODED:
-            return pieces.read(self._decoded(int(self._groups(row))), skip, skip + length)
+    if repeated := [name for name in schemas[0].names if schemas[0].names.count(name) > 1]:
+        raise DataError(f"{files[0].name} has two columns named {repeated[0]!r}: rename one")
+    shared = schemas[0]
+    for file, schema in zip(files, schemas, strict=True):
+        mismatch = f"{file.name} and {files[0].name} are not shards of one table"
+        if odd := set(schema.names) ^ set(shared.names):
+            raise DataError(f"{mismatch}: only one has the column {min(odd)!r}")
         try:
-            return memoryview(inflate(stored, inflated))[skip : skip + length] if inflated else stored
-        except ValueError as error:
-            raise DataError(f"{self.describe(row)} is damaged: {error}") from None
-
-    def _groups(self, rows: Any) -> Any:
-        return np.searchsorted(self.blocks, rows, "right") - 1
-
-    def _locate(self, rows: Array) -> tuple[Array, dict[int, DataError]]:
-        """The entry of each row; and by place, the errors of those whose row group is damaged."""
-        entries, failures = np.zeros((len(rows), 5), np.int64), {}
-        for group, places in grouped(self._groups(rows)):
-            try:
-                entries[places] = self._group_entries(group)[rows[places] - self.blocks[group]]
-            except DataError as error:
-                entries[places, INFLATED] = _DECODED
-                failures.update(dict.fromkeys(places, error))
-        return entries, failures
-
-    def _group_entries(self, group: int) -> Array:
-        if group not in self._entries:
-            size = 40 * int(self.blocks[group + 1] - self.blocks[group])
-            index = Piece(self._key(group, "entries"), size, functools.partial(self._find_entries, group))
-            self._entries[group] = np.frombuffer(pieces.read(index), np.int64).reshape(-1, 5)
-        return self._entries[group]
-
-    def _find_entries(self, group: int) -> Array:
-        file, start, stop, depth, codec = self._chunk(group)
-        rows = int(self.blocks[group + 1] - self.blocks[group])
-        file.prefetch([(start, stop)])
-        with file.open(ahead=0) as stream:
-            entries = locate_values(stream, start, stop, rows, depth, codec)
-        if entries is None:
-            data, lengths = self._decode(group)
-            pieces.read(Piece(self._key(group, "values"), len(data), lambda: data), 0, 0)
-            entries = np.zeros((rows, 5), np.int64)
-            entries[:, INFLATED], entries[:, LENGTH] = _DECODED, lengths
-            entries[:, SKIP] = offsets_of(lengths.clip(0))[:-1]
-        return entries
-
-    def _decoded(self, group: int) -> Piece:
-        _, _, _, skip, length = self._entries[group][-1].tolist()
-        return Piece(self._key(group, "values"), skip + max(length, 0), lambda: self._decode(group)[0])
-
-    def _decode(self, group: int) -> tuple[bytes, Array]:
-        """The values end to end, and their lengths."""
-        values = self._table.read(group, self.field, self._part).to_pylist()
-        lengths = np.array([-1 if value is None else len(value) for value in values], np.int64)
-        return b"".join(filter(None, values)), lengths
-
-    def _key(self, group: int, kind: str) -> str:
-        number, within = self._table.groups[group]
-        return cache_path("", _VERSION, self.files[number].key, self.field, within, kind).name
-
-    def _chunk(self, group: int) -> tuple[RandomFile, int, int, int, str]:
-        """The file; the column's start and stop in it; the level of its non-null values; and its codec."""
-        number, within = self._table.groups[group]
-        file, footer = self.files[number], self._table.footers[number]
-        path = f"{self.field}.{self._part}" if self._part else self.field
-        leaf = next(leaf for leaf in range(footer.num_columns) if footer.schema.column(leaf).path == path)
-        chunk = footer.row_group(within).column(leaf)
-        start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
-        start = min(max(start, 0), file.size)
-        stop = min(start + chunk.total_compressed_size, file.size)
-        return file, start, stop, footer.schema.column(leaf).max_definition_level, chunk.compression
-
-
-def _open_cells(files: list[RandomFile], name: str, part: str | None) -> Cells:
-    return Cells(Table(files), name, part)
-
-
-def _types(schema: Any) -> dict[str, Any]:
-    return dict(zip(schema.names, schema.types, strict=True))
+            shared = pa.unify_schemas([shared, schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise DataError(f"{mismatch}: {error}") from None
+    return dict(zip(shared.names, shared.types, strict=True))
 
 
 def _footer(file: RandomFile) -> Any:

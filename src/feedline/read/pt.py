@@ -18,6 +18,7 @@ from feedline.read.common import dataset_of, existing_file, first_bytes
 from feedline.read.fields import Fields, channels_last, column_names, stored_columns
 from feedline.read.origin import by_reference
 
+_VERSION = 2
 _PICTURES = "image\0pictures"
 # Keys that mark a dictionary of token tensors as one of fields, not of clients.
 _FIELD_NAMES = frozenset({"label", "labels", "x", "y", "data", "input", "inputs", "target", "targets"})
@@ -29,15 +30,36 @@ _LAYOUTS = (
 
 @by_reference("path")
 def pt(path: PathLike, *, row_length: int = 21) -> Dataset:
-    """`(images, labels)` or tensors by name; or a dictionary from client to either, or to a tensor of tokens.
+    """Read tensors saved by `torch.save`, whole or in a dictionary by client.
 
-    A client's tokens are rows of `row_length`: `input` is each row without its last token, and `target`
-    without its first. The file is loaded with `weights_only`, once, and kept in the cache folder.
+    The file is loaded with `weights_only`, once, and kept in the cache folder.
+
+    Parameters
+    ----------
+    path : path or address
+        Holds `(images, labels)` or tensors by name; or a dictionary from client to either, or to tokens.
+    row_length : int, default 21
+        How many of a client's tokens make a row.
+    storage_options : dict, optional
+        For fsspec, if `path` is an address.
+
+    Returns
+    -------
+    Dataset
+        A column for each tensor, and `client` if there are clients. Tokens give `input`, each row without its
+        last token, and `target`, without its first.
+
+    Examples
+    --------
+    >>> import torch
+    >>> torch.save({"labels": torch.tensor([0, 1]), "x": torch.zeros(2, 5)}, "train.pt")
+    >>> fl.read.pt("train.pt")
+    Dataset(2 rows; x: float32 5; label: int64)
     """
     source = existing_file(path, "a .pt file")
     length = whole_number("row_length", row_length, 2)
-    found = parsed("pt", [source], lambda writer: _parse(source, length, writer), length)
-    columns = stored_columns(found)
+    found = parsed("pt", [source], lambda writer: _parse(source, length, writer), _VERSION, length)
+    columns = stored_columns(found, source)
     if _PICTURES in found.arrays:
         columns["image"] = _pictures(source, found)
     if found.facts.get("is_text"):
@@ -106,7 +128,7 @@ def _add_part(fields: Fields, part: Any, row_length: int, owner: str) -> int:
     if hasattr(part, "ndim"):
         return _add_tokens(fields, _array(source, part, owner), row_length, owner)
     if _is_pair(part):
-        part = {"image": part[0], "label": part[1]}
+        part = {"x" if getattr(part[0], "ndim", 3) < 3 else "image": part[0], "label": part[1]}
     if not isinstance(part, Mapping) or not all(isinstance(name, str) for name in part):
         raise DataError(f"{source}: {owner} holds a {type(part).__name__}, but should hold {_LAYOUTS}")
     lengths = {}
@@ -120,7 +142,7 @@ def _add_part(fields: Fields, part: Any, row_length: int, owner: str) -> int:
     if len(set(lengths.values())) > 1:
         raise DataError(f"{source}: the fields of {owner} differ in length: {lengths}")
     if count := next(iter(lengths.values())):
-        fields.prefetch("a client", sorted(lengths), (), owner)
+        fields.require_alike("a client", sorted(lengths), (), owner)
     return count
 
 
@@ -128,10 +150,12 @@ def _add_field(fields: Fields, name: str, rows: Any, owner: str) -> None:
     source = fields.source
     if isinstance(rows[0], str) and all(isinstance(row, str) for row in rows):
         fields.add_strings(name, rows, owner)
+    elif isinstance(rows[0], bytes) and all(isinstance(row, bytes) for row in rows):
+        fields.add_utf8(name, rows, owner)
     elif name == "image" and isinstance(rows, list | tuple):
         for row in rows:
             picture = np.atleast_3d(channels_last(_array(source, row, owner)[None])[0])
-            fields.prefetch(name, picture.dtype, picture.shape[2:], owner)
+            fields.require_alike(name, picture.dtype, picture.shape[2:], owner)
             fields.writer.append(_PICTURES, picture.reshape(-1))
             fields.writer.append(f"{_PICTURES}\0shapes", np.array([picture.shape], np.int64))
     else:
@@ -152,7 +176,7 @@ def _add_tokens(fields: Fields, tokens: Array, row_length: int, owner: str) -> i
             "Give the length of a row with row_length=."
         )
     rows = tokens.reshape(-1, row_length) if tokens.ndim == 1 else tokens
-    fields.prefetch("a client", ["tokens"], (), owner)
+    fields.require_alike("a client", ["tokens"], (), owner)
     fields.add("tokens", rows.astype(np.int64, copy=False), owner)
     fields.writer.facts["is_text"] = True
     return len(rows)

@@ -1,10 +1,11 @@
 """What the readers of sharded formats share: rows that are byte ranges of a few large files."""
 
 import functools
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from feedline.errors import DataError
 from feedline.io.blobs import Blobs
 from feedline.io.find import Paths, find_files
 from feedline.io.packed import Packed
-from feedline.io.ranges import LocalFile, RandomFile
-from feedline.io.storage import cache_path
-from feedline.read.sniff import split_of
+from feedline.io.ranges import LocalFile, RandomFile, RemoteFile
+from feedline.io.storage import digest
+from feedline.read.folders import Place
+from feedline.read.siblings import numbered, splits_beside
+from feedline.read.split_names import by_split, is_split_name, matching_split, split_of
 
 
 class ShardBlobs(Blobs):
@@ -35,7 +38,7 @@ class ShardBlobs(Blobs):
 
     @functools.cached_property
     def _identity(self) -> str:
-        return cache_path("", [file.place for file in self.files], self.field).name
+        return digest([file.place for file in self.files], self.field)
 
     def excerpt(self, rows: Array) -> Blobs:
         return _Excerpt(*self.opener(rows), rows, self._identity)
@@ -136,22 +139,76 @@ def shard_files(paths: Paths, suffixes: tuple[str, ...], split: str | None) -> l
     """The files that `paths` names, or those of `split`. A folder must not mix splits unasked."""
 
     def choose(place: str, names: list[str], is_folder: bool) -> list[str]:
-        present = sorted({word for name in names if (word := split_of(name))})
-        if split is None:
-            if is_folder and len(present) > 1:
-                raise DataError(
-                    f"{place} holds the splits {present}: choose one with split=, or give a wildcard"
-                )
-            return names
-        if split.isalpha() and split_of(split):
-            chosen = [name for name in names if split_of(name) == split_of(split)]
-        else:
-            chosen = [name for name in names if re.search(rf"(?<![^\W_]){re.escape(split)}(?![^\W_])", name)]
-        if not chosen:
-            raise DataError(f"{place} has no split {split!r}: the names in it give {present or 'none'}")
-        return chosen
+        if not is_folder:
+            return _finished(names, _below_common_folder(names))
+        names = _finished(names, names)
+        if not names:
+            raise DataError(f"{place} holds only the files of a job that has not finished")
+        splits = by_split(names, split_of(PurePosixPath(place).name) or "train")
+        if split is None and len(splits) > 1:
+            raise DataError(
+                f"{place} holds the splits {list(splits)}: choose one with split=, or give a wildcard"
+            )
+        return names if split is None else _of_split(place, splits, split)
 
-    return find_files(paths, suffixes, choose)
+    files = find_files(paths, suffixes, choose)
+    if split is None or any(file.name.startswith(f"{paths}/") for file in files):
+        return files
+    named = dict(zip(relative_names(files), files, strict=True))
+    splits = by_split(named, split_of(PurePosixPath(files[0].name).parent.name) or "train")
+    return [named[name] for name in _of_split(source_name(files), splits, split)]
+
+
+def place_of(file: RandomFile) -> Place:
+    return file.address if isinstance(file, RemoteFile) else Path(file.name)
+
+
+def shard_classes(
+    files: Sequence[RandomFile], own_names: list[str], names_in: Callable[[list[RandomFile]], list[str]]
+) -> list[str]:
+    """The class names of `files` and of the splits beside them, in the order of their ids."""
+
+    def names_at(places: list[Any]) -> list[str]:
+        if {str(place) for place in places} == {file.name for file in files}:
+            return own_names
+        return names_in(find_files(places, (), lambda place, names, is_folder: names))
+
+    splits = splits_beside(place_of(files[0]))
+    return numbered(
+        own_names, {split: functools.partial(names_at, places) for split, places in splits.items()}
+    )
+
+
+def relative_names(files: Sequence[RandomFile]) -> list[str]:
+    """The files' paths from the folder that holds them all, since the folders above say nothing of them."""
+    return _below_common_folder([file.name for file in files])
+
+
+def is_unfinished(path: str) -> bool:
+    """Whether a file lies where Spark, Hive or Delta Lake keep work in progress or their own records."""
+    return any(folder.startswith("_") and "=" not in folder for folder in path.split("/")[:-1])
+
+
+def _finished(names: list[str], relative: list[str]) -> list[str]:
+    return [name for name, path in zip(names, relative, strict=True) if not is_unfinished(path)]
+
+
+def _below_common_folder(names: list[str]) -> list[str]:
+    paths = [name.replace(os.sep, "/") for name in names]
+    start = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071
+    return [path[start:] for path in paths]
+
+
+def _of_split(place: str, splits: dict[str, list[str]], split: str) -> list[str]:
+    if chosen := matching_split(split, splits):
+        return splits[chosen]
+    # Any other word of the names will do, such as a language.
+    word = re.compile(rf"(?<![^\W_]){re.escape(split)}(?![^\W_])")
+    if not is_split_name(split) or len(split.split("_")) > 1:
+        found = [matches for names in splits.values() if (matches := list(filter(word.search, names)))]
+        if len(found) == 1:
+            return found[0]
+    raise DataError(f"{place} has no one split {split!r}: the names in it give {list(splits)}")
 
 
 def parsed_shards(

@@ -57,7 +57,9 @@ def splits_beside(place: Place, is_folder: bool = False) -> dict[str, list[Place
     """
     below: list[str] = []
     found: dict[str, list[Place]] = {}
-    while len(below) < _MOST_LEVELS_UP and not found and (parent := parent_of(place)) is not None:
+    while not found and (parent := parent_of(place)) is not None:
+        if sum("=" not in name for name in below) >= _MOST_LEVELS_UP:
+            break
         is_file = not below and not is_folder
         for split, names in _counterparts(parent, name_of(place), is_file).items():
             if paths := [path for name in names for path in _descend(parent / name, below, is_folder)]:

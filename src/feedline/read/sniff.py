@@ -1,4 +1,4 @@
-"""Which format a file is, and which split its name says it holds."""
+"""Which format a file is."""
 
 import bz2
 import gzip
@@ -11,12 +11,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from feedline.errors import DataError
-from feedline.read.cifar import is_batch_name
+from feedline.read.cifar import holds_records, is_batch_name
 from feedline.read.common import first_bytes
 from feedline.read.idx import GZIP_MAGIC, is_idx_header
 from feedline.read.tff_sqlite import LZMA_MAGICS, SQLITE_MAGIC
 
-_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_MAGICS = {b"\x89HDF\r\n\x1a\n": "hdf5", SQLITE_MAGIC: "tff_sqlite", b"PAR1": "parquet"}
 _PEEKED_BYTES = 4096
 _PEEKED_MEMBERS = 12
 _OPENERS: dict[tuple[bytes, ...], Callable[[Path], Any]] = {
@@ -24,19 +24,16 @@ _OPENERS: dict[tuple[bytes, ...], Callable[[Path], Any]] = {
     (b"BZh",): bz2.open,
     LZMA_MAGICS: lzma.open,
 }
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$")
 # For what has no magic number, or has lost it: the format's reader then says what is wrong.
 _BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv"), "image_table"),
+    **dict.fromkeys((".csv", ".tsv", ".jsonl", ".ndjson"), "table"),
     **dict.fromkeys((".h5", ".hdf5"), "hdf5"),
     **dict.fromkeys((".pt", ".pth"), "pt"),
+    ".npz": "npz",
     ".parquet": "parquet",
     ".sqlite": "tff_sqlite",
-}
-_SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("test", "testing", "t10k"), "test"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    "heldout": "heldout",
+    ".bin": "tokens",
 }
 
 
@@ -45,7 +42,7 @@ def format_of(file: Path) -> str | None:
     start = first_bytes(file, _PEEKED_BYTES)
     try:
         for magics, opener in _OPENERS.items():
-            if start.startswith(magics):
+            if start.startswith(magics) and file.suffix != ".bin":
                 with opener(file) as inflated:
                     start = inflated.read(_PEEKED_BYTES)
                 break
@@ -53,28 +50,27 @@ def format_of(file: Path) -> str | None:
             return _format_of_tar(file)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError) as error:
         raise DataError(f"{file} is a truncated or damaged archive ({error}). Download it again.") from None
-    if is_batch_name(file.name):
+    suffix = plain_suffix(file.name)
+    # Language models' tokens go by the same names as CIFAR-100's batches.
+    if is_batch_name(file.name) and (suffix != ".bin" or "_batch" in file.name or holds_records(file)):
         return "cifar"
-    if is_idx_header(start) or re.search(r"idx\d-ubyte", file.name):
+    if (is_idx_header(start) and suffix != ".bin") or re.search(r"idx\d-ubyte", file.name):
         return "idx"
-    for magic, name in ((_HDF5_MAGIC, "hdf5"), (SQLITE_MAGIC, "tff_sqlite"), (b"PAR1", "parquet")):
-        if start.startswith(magic):
-            return name
-    if file.suffix.lower() == ".json" and re.search(rb'"(users|user_data|num_samples)"', start):
-        return "leaf"
-    return _BY_SUFFIX.get(file.suffix.lower())
+    if name := next((name for magic, name in _MAGICS.items() if start.startswith(magic)), None):
+        return name
+    return _format_of_json(start) if suffix == ".json" else _BY_SUFFIX.get(suffix)
 
 
-def split_of(name: str) -> str | None:
-    """The usual name of the split that the last such word of `name` means: "test" for `t10k-images`."""
-    words = re.findall(r"t10k|[a-z]+", name.lower().replace("held_out", "heldout"))
-    return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
+def plain_suffix(name: str) -> str:
+    """In lower case, and `.csv` for `a.csv.gz`."""
+    return PurePosixPath(_COMPRESSED.sub("", name.lower())).suffix
 
 
-def is_split_name(name: str) -> bool:
-    """Whether a folder is named after a split and nothing else, as `val` and `test_images` are."""
-    words = re.split(r"[-_ ]", name.lower().replace("held_out", "heldout"))
-    return len(words) <= 2 and all(map(str.isalpha, words)) and split_of(name) is not None
+def _format_of_json(start: bytes) -> str | None:
+    """Rows are a list of objects, or one object a line. A lone object is most likely notes on the data."""
+    if re.match(rb"(\xef\xbb\xbf)?\s*(\[\s*\{|\{[^\n]*\}\s*\n\{)", start):
+        return "table"
+    return "leaf" if re.search(rb'"(users|user_data|num_samples)"', start) else "json"
 
 
 def _format_of_tar(file: Path) -> str:

@@ -14,7 +14,7 @@ _USUAL = {
     "trainval": "trainval",
 }
 _CAPITAL_WITHIN = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_WORD = re.compile(rf"(?<![a-z])({'|'.join(_USUAL)})(?:set|data)?(?![a-z])")
+_WORD = re.compile(rf"(?<![a-z])({'|'.join(_USUAL)})(?:set|data)?(?=[^a-z]|$|annot|image|img|label|mask)")
 # Hugging Face names every shard after its split, whatever that is called.
 _HUB_SHARD = re.compile(r"(.+?)-\d{5}-of-\d{5}(-[0-9a-f]+)?\.")
 _SHARD_NUMBER = re.compile(r"[-_. ]*\d.*|\..*")
@@ -73,7 +73,9 @@ def matching_split(wanted: str, present: Collection[str]) -> str | None:
     if wanted in present:
         return wanted
     usual = split_of(wanted) if is_split_name(wanted) else None
-    alike = [name for name in present if name.lower() == wanted.lower() or (usual and split_of(name) == usual)]
+    alike = [
+        name for name in present if name.lower() == wanted.lower() or (usual and split_of(name) == usual)
+    ]
     return alike[0] if len(alike) == 1 else None
 
 

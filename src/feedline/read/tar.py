@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from feedline.errors import DataError
-from feedline.io import disk
+from feedline.io import cache
 from feedline.io.address import FileChangedError
 from feedline.io.ranges import LocalFile, RandomFile, Range
 
@@ -131,7 +131,8 @@ class InflatedFile(RandomFile):
         return self._fresh_copy().read_into(buffers, ranges)
 
     def _fresh_copy(self) -> LocalFile:
-        self._copy = copy = LocalFile(disk.copy(self.key, self._source.size, self._inflate) / "shard.tar")
+        folder = cache.cached_files(cache.Entry("inflated", [], self.key), self._inflate, keep=False)
+        self._copy = copy = LocalFile(folder / "shard.tar")
         self.size = copy.size
         return copy
 

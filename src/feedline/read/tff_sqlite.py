@@ -29,10 +29,38 @@ _BATCH_BYTES = 1 << 21
 def tff_sqlite(
     path: PathLike, split: str = "train", *, image_shape: tuple[int, ...] | None = None
 ) -> Dataset:
-    """One split of a `.sqlite` or `.sqlite.lzma` file: a column a feature, and `client`.
+    """Read one split of a TensorFlow Federated database, without TensorFlow.
 
-    `pixels` becomes `image`. The file stores no shapes, so images are taken to be square, and grey or RGB,
-    unless `image_shape` says otherwise. The split is converted once, into the cache folder.
+    The split is converted once, into the cache folder.
+
+    Parameters
+    ----------
+    path : path or address
+        A `.sqlite` or `.sqlite.lzma` file.
+    split : str, default "train"
+        The split's name in the file, such as "all_train".
+    image_shape : tuple of int, optional
+        The file stores no shapes, so by default images are taken to be square, and grey or RGB.
+    storage_options : dict, optional
+        For fsspec, if `path` is an address.
+
+    Returns
+    -------
+    Dataset
+        A column for each feature, with `pixels` as `image`, and `client`.
+
+    Examples
+    --------
+    >>> import sqlite3
+    >>> example = b"\\n\\x10\\n\\x0e\\n\\x05label\\x12\\x05\\x1a\\x03\\n\\x01\\x07"  # {"label": 7}
+    >>> database = sqlite3.connect("tiny.sqlite")
+    >>> _ = database.executescript(f'''
+    ...     CREATE TABLE client_metadata AS SELECT 'ann' client_id, 'train' split_name, 1 num_examples;
+    ...     CREATE TABLE examples AS
+    ...     SELECT 'ann' client_id, 'train' split_name, x'{example.hex()}' serialized_example_proto''')
+    >>> database.close()
+    >>> fl.read.tff_sqlite("tiny.sqlite").column("label").tolist()
+    [7]
     """
     source = existing_file(path, "a .sqlite or .sqlite.lzma file")
     shape = None if image_shape is None else tuple(image_shape)
@@ -41,7 +69,7 @@ def tff_sqlite(
         with _opened(source, writer) as database:
             _convert(database, split, shape, Fields(source, writer))
 
-    return dataset_of(path, stored_columns(parsed("tff", _with_log(source), parse, split, shape)))
+    return dataset_of(path, stored_columns(parsed("tff", _with_log(source), parse, split, shape), source))
 
 
 def split_names(source: Path) -> list[str]:

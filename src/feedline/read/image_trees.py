@@ -1,0 +1,156 @@
+"""What the levels of a tree of images stand for: classes, splits or domains."""
+
+import collections
+import itertools
+import os
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from feedline.errors import DataError
+from feedline.io.address import Address
+from feedline.io.listing import list_images
+from feedline.read.folders import Place, entries_of, name_of
+from feedline.read.part_names import are_images_and_masks, names_annotations, names_images, names_masks
+from feedline.read.split_names import are_splits, by_split, is_split_name, matching_split
+
+_ONE_FOLDER = re.compile(rb"([^\0]*/)[^/\0]*\0(?:\1[^/\0]*\0)*+")
+# Such subfolders divide a class, even though every class has them.
+_NUMBERED_PART = re.compile(
+    r"(batch|cam(era)?|character|chunk|clip|day|folder|fold|part|run|scene|seq(uence)?|session|shard|subject|"
+    r"take|vid(eo)?)[-_ ]?\d+|\d{4}.*|0\d+",
+    re.IGNORECASE,
+)
+_TINY_IMAGENET_LABELS = "val_annotations.txt"
+
+
+class Group(NamedTuple):
+    """Images that follow one another in the data set."""
+
+    levels: tuple[str, ...]
+    """The folders above them. Once the tree is understood: their class, or their domain and class."""
+    paths: bytes
+    """From the root, each followed by a NUL."""
+
+
+def class_groups(root: Place, split: str | None, known: Collection[str] = ()) -> list[Group]:
+    """The images under `root` by class. Folders that `known` names are classes, whatever they look like."""
+    images = list_images(root)
+    loose = images.pop("")
+    if not any(images.values()):
+        found = "has images, but none in class folders" if loose else "holds no images"
+        raise DataError(f"{root} {found}: the layout is <root>/<class>/<image>, such as cat/1.jpg")
+    tops = [Group((name,), paths) for name, paths in images.items() if paths or not names_annotations(name)]
+    if len(tops) == 1 and _TINY_IMAGENET_LABELS in entries_of(root):
+        return _tiny_imagenet(root, tops[0])
+    if split is None and not images.keys().isdisjoint(known):
+        return tops
+    _refuse_other_layouts(root, images)
+    groups, is_chosen = _without_split_level(root, _by_folder(tops) or tops, split)
+    inner = {group.levels[1] for group in groups if len(group.levels) > 1}
+    if are_images_and_masks(inner):
+        raise DataError(
+            f"the folders of {root} hold {sorted(inner)}, and masks would pass for images: read each with "
+            "fl.read.pairs(images, masks), and join them with fl.concat"
+        )
+    # As in Office-31's `amazon/images/bike`.
+    groups = [
+        Group((levels[0], *(name for name in levels[1:] if not names_images(name))), paths)
+        for levels, paths in groups
+    ]
+    depth = 2 if _are_domains(groups) else 1
+    empty = [top for top in tops if not top.paths and depth == 1 and not is_split_name(top.levels[0])]
+    return [
+        Group(levels[:depth], paths) for levels, paths in itertools.compress(groups, is_chosen) if paths
+    ] + empty
+
+
+def inner_splits(root: Place) -> list[str]:
+    """The splits that every class or domain under `root` is divided into, if they are."""
+    images = list_images(root)
+    groups = _by_folder([Group((name,), paths) for name, paths in images.items() if name])
+    return list(_split_level(groups)[1])
+
+
+def _by_folder(tops: list[Group]) -> list[Group]:
+    """A group for each folder that holds images; none if some lie directly in a top folder, as in most sets."""
+    if any(paths and paths.count(b"/", 0, paths.index(0)) == 1 for _, paths in tops):
+        return []
+    runs = (run for _, paths in tops for run in _ONE_FOLDER.finditer(paths))
+    return [Group(tuple(os.fsdecode(run[1]).split("/")[:-1]), run[0]) for run in runs]
+
+
+def _split_level(groups: list[Group]) -> tuple[int, dict[str, list[str]]]:
+    """The level whose folders are splits, and their names by split."""
+    for level in range(min((len(group.levels) for group in groups), default=0)):
+        if are_splits(names := sorted({group.levels[level] for group in groups})):
+            return level, by_split(names, are_folders=True)
+    return 0, {}
+
+
+def _without_split_level(
+    root: Place, groups: list[Group], split: str | None
+) -> tuple[list[Group], list[bool]]:
+    """The groups of all splits, whose levels are best judged together, and which of them belong to `split`."""
+    level, splits = _split_level(groups)
+    if split is None and len(splits) > 1:
+        raise DataError(f"the folders of {root} hold the splits {list(splits)}: choose one with split=")
+    if split is None and (not splits or len(groups[0].levels) == 1):
+        return groups, [True] * len(groups)
+    if (chosen := matching_split(split or next(iter(splits)), splits)) is None:
+        raise DataError(f"{root} has no split {split!r}: the names in it give {list(splits) or 'none'}")
+    is_chosen = [group.levels[level] in splits[chosen] for group in groups]
+    return [Group(levels[:level] + levels[level + 1 :], paths) for levels, paths in groups], is_chosen
+
+
+def _are_domains(groups: list[Group]) -> bool:
+    """Whether the top folders hold much the same subfolders, which must then be the classes."""
+    pairs = {group.levels[:2] for group in groups}
+    if any(len(pair) < 2 for pair in pairs):
+        return False
+    homes = collections.Counter(name for _, name in pairs)
+    are_parts = all(map(_NUMBERED_PART.fullmatch, homes))
+    shared = sum(count for count in homes.values() if count > 1)
+    return len(homes) > 1 and not are_parts and 2 * shared >= len(pairs)
+
+
+def _refuse_other_layouts(root: Place, images: dict[str, bytes]) -> None:
+    filled = [name for name, paths in images.items() if paths]
+    if are_splits(filled) and len(filled) > 1:
+        raise DataError(
+            f"{root} holds the splits {filled}, not classes: choose one with split=, or use fl.read.detect. "
+            "If they are classes, list them with classes=."
+        )
+    if are_images_and_masks(filled) or _are_pairs(filled, images):
+        raise DataError(
+            f"{root} holds images and their masks, {filled}, not classes: use fl.read.pairs(images, masks). "
+            "If they are classes, list them with classes=."
+        )
+    if len(filled) == 1 and names_images(filled[0]) and any(map(names_annotations, images)):
+        raise DataError(
+            f"{root} holds images and their annotations, {list(images)}, not classes: use fl.read.detect, "
+            "or the reader of their format, such as fl.read.yolo, coco or voc"
+        )
+
+
+def _are_pairs(filled: list[str], images: dict[str, bytes]) -> bool:
+    """Whether, of two folders, one is named after masks and has a lossless file for each in the other."""
+    masks = [images[name] for name in filled if names_masks(name)]
+    if len(filled) != 2 or len(masks) != 1 or re.search(rb"(?i)\.jpe?g\0", masks[0]):
+        return False
+    first, second = (set(re.findall(rb"/([^\0]*)\.\w+\0", images[name])) for name in filled)
+    return first == second
+
+
+def _tiny_imagenet(root: Place, images: Group) -> list[Group]:
+    """Its validation images lie in one folder, and a table beside that gives their classes."""
+    table = root / _TINY_IMAGENET_LABELS
+    content = table.fetch(None) if isinstance(table, Address) else table.read_bytes()
+    rows = [line.split() for line in content.decode("utf-8-sig", "replace").splitlines()]
+    classes = {row[0]: row[1] for row in rows if len(row) > 1}
+    groups = []
+    for path in images.paths.split(b"\0")[:-1]:
+        if (name := os.fsdecode(path).rpartition("/")[2]) not in classes:
+            raise DataError(f"{name_of(table)} in {root} gives no class for {name}")
+        groups.append(Group((classes[name],), path + b"\0"))
+    return groups

@@ -1,0 +1,81 @@
+"""Tables, and the folders of the images that they name, as Kaggle and Hugging Face lay them out."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from feedline.data.dataset import Dataset
+from feedline.read.annotated import Splits
+from feedline.read.folders import contents_of, holds_images, only_one
+from feedline.read.image_table import image_root, image_table, usual_roles
+from feedline.read.part_names import names_images, names_masks
+from feedline.read.sniff import plain_suffix
+from feedline.read.split_names import by_split, is_split_name, split_of
+from feedline.read.table import table
+from feedline.read.unlabelled import unlabelled
+
+_MOST_FOLDERS = 24
+
+
+def table_splits(place: Path, files: list[Path], truncated: bool) -> Splits:
+    """`files` are `place` or lie in it."""
+    home = files[0].parent
+    files = [file for file in files if not re.search("submission", file.name, re.IGNORECASE)] or files
+    names = [file.name for file in files]
+    # Beside `train.csv`, a table that names no split describes the classes or the like.
+    if "train" in map(split_of, names):
+        names = list(filter(split_of, names))
+    own = (split_of(home.name) if is_split_name(home.name) else None) or "train"
+
+    def read(split: str, tables: list[Path]) -> Dataset:
+        homes = _image_folders(home, split, tables[0])
+        rooted = {
+            file: root for file in tables[:_MOST_FOLDERS] if homes and (root := image_root(file, homes))
+        }
+        if rooted:
+            file = only_one(place, list(rooted))
+            return image_table(file, rooted[file], truncated=truncated)
+        if len(tables) > 1 and len({re.sub(r"\d+", "", file.name) for file in tables}) == 1:
+            return table(tables)
+        file = only_one(place, tables)
+        # A bare `id` beside a `target` is any table's; other headings name images that are elsewhere.
+        roles = usual_roles(file) if plain_suffix(file.name) in (".csv", ".tsv") else {}
+        if "label" in roles and roles.get("image", "id").lower() != "id":
+            return image_table(file, next(filter(holds_images, homes), None), truncated=truncated)
+        return table(file, truncated=truncated)
+
+    found: Splits = {
+        split: partial(read, split, [home / name for name in own_names])
+        for split, own_names in by_split(names, own).items()
+    }
+    # Kaggle's test images often have no table but the sample submission.
+    for folder in contents_of(home).folders if place.is_dir() else []:
+        if (
+            split_of(folder.name) == "test"
+            and not names_masks(folder.name)
+            and holds_images(_unwrapped(folder))
+        ):
+            found.setdefault("test", partial(unlabelled, folder, truncated=truncated))
+    return found
+
+
+def _image_folders(home: Path, split: str, file: Path) -> list[Path]:
+    """Where a table's images may lie, the likeliest first: the splits' folders may hold files named alike."""
+    contents = contents_of(home)
+    tops = [folder for folder in contents.folders if not names_masks(folder.name)]
+    wrappers = [folder for folder in tops if names_images(folder.name) and not split_of(folder.name)]
+    inner = [entry for folder in wrappers for entry in contents_of(folder).folders if split_of(entry.name)]
+
+    def rank(folder: Path) -> tuple[bool, bool, bool]:
+        is_own = folder.name == file.stem or split_of(folder.name) == split_of(split)
+        return not is_own, split_of(folder.name) is not None, not names_images(folder.name)
+
+    ranked = sorted([*tops, *inner], key=rank)[:_MOST_FOLDERS]
+    found = [place for folder in ranked for place in dict.fromkeys([folder, _unwrapped(folder)])]
+    return [*found, home] if found or contents.has_images else []
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often gives `train/train`."""
+    inner = [] if holds_images(folder) else contents_of(folder).folders
+    return inner[0] if len(inner) == 1 else folder
