@@ -129,3 +129,46 @@ def test_preview_is_seeded_and_leaves_out_bad_files(feedline, pets, tmp_path):
 def test_preview_of_mixed_batches_and_of_several_views(feedline, pets, preset):
     result = feedline("preview pets --size 32 --preset", preset)
     assert result.code == 0 and "8 samples, each as stored, then 3 views" in result.out
+
+
+def test_inspect_counts_objects(feedline, real_data):
+    objects = feedline("inspect --json --sample 1", real_data / "yolo").json["objects"]
+    assert sum(item["objects"] for item in objects) == 123 and objects[0]["name"] == "person"
+    assert "Objects" in feedline("inspect --sample 1", real_data / "yolo").out
+
+
+def test_inspect_counts_several_labels_a_row(feedline, tmp_path):
+    write_folder(tmp_path, {"a.csv": b"x,label\n1,rust\n2,scab\n3,scab rust\n4,scab\n"})
+    assert feedline("inspect a.csv --json").json["classes"] == [
+        {"name": "rust", "rows": 2},
+        {"name": "scab", "rows": 3},
+    ]
+
+
+def test_inspect_documents_and_tokens(feedline, tmp_path):
+    write_folder(tmp_path, {"a.jsonl": b'{"text": "a b c d e"}\n{"text": "a b c"}\n{"text": "a"}\n'})
+    facts = feedline("inspect a.jsonl --length 10 --json").json["documents"]
+    # Each document has an end token.
+    assert (facts["count"], facts["tokens"], facts["lengths"]["max"], facts["packed_fill"]) == (3, 12, 6, 0.6)
+    assert "60.0% full" in feedline("inspect a.jsonl --length 10").out
+    (tmp_path / "tokens").mkdir()
+    for name, count in {"train.bin": 300, "val.bin": 100}.items():
+        np.arange(count, dtype=np.uint16).tofile(tmp_path / "tokens" / name)
+    report = feedline("inspect tokens --json").json
+    assert (report["splits"], report["text"]["tokens"]) == (["train", "val"], 300)
+    assert "100" in feedline("inspect tokens/val.bin").out
+
+
+def test_check_finds_targets_that_do_not_fit(feedline, tmp_path):
+    for folder in ("pairs/images", "pairs/masks", "boxes/images", "boxes/labels"):
+        (tmp_path / folder).mkdir(parents=True)
+    for name, (width, box) in {"good": (8, "0.5 0.5 1 1"), "bad": (9, "0.9 0.5 0.9 1")}.items():
+        for folder in ("pairs", "boxes"):
+            Image.new("RGB", (8, 8), width).save(tmp_path / f"{folder}/images/{name}.png")
+        Image.new("L", (width, 8)).save(tmp_path / f"pairs/masks/{name}.png")
+        (tmp_path / f"boxes/labels/{name}.txt").write_text(f"0 {box}\n")
+    (tmp_path / "boxes/data.yaml").write_text("train: images\nnames: [cat]\n")
+    for folder in ("pairs", "boxes"):
+        result = feedline("check --json", folder)
+        [finding] = result.json["bad_targets"]
+        assert (result.code, result.json["unreadable"]) == (1, []) and "bad.png" in finding["error"]

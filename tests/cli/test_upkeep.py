@@ -1,5 +1,6 @@
 """`list`, `download`, `prepare`, `bench` and `cache`."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +51,21 @@ def test_bench_counts_samples_and_shares_out_the_time(feedline, pets):
     assert later["samples_per_second"] == pytest.approx(later["samples"] / later["seconds"])
     assert sum(first["stages"].values()) == pytest.approx(1) and first["stages"]["decode"] > 0
     assert "Limited by" in feedline("bench pets --seconds 0.01").out
+
+
+def test_bench_does_not_time_the_compiler(feedline, digits, monkeypatch):
+    from numba.core.compiler_lock import global_compiler_lock
+
+    from feedline.columns.dense import DenseColumn
+
+    take, compiled = DenseColumn.take, []
+
+    def take_after_compiling(column, rows):
+        if rows.max(initial=0) > 100 and not compiled:
+            with global_compiler_lock:
+                compiled.append(time.sleep(1))
+        return take(column, rows)
+
+    monkeypatch.setattr(DenseColumn, "take", take_after_compiling)
+    report = feedline("bench digits --preset none --seconds 0.02 --json").json
+    assert compiled and report["first_epoch"]["seconds"] < 1

@@ -62,17 +62,24 @@ def inspect(
     split: Split = None,
     sample: Annotated[
         int | None,
-        Option(min=0, help="How many images to measure; 0 for all.  [default: all small arrays, else 2,000]"),
+        Option(
+            min=0,
+            help="How many rows to measure; 0 for all.  [default: all small arrays, 2,000 images, 20,000 documents]",
+        ),
     ] = None,
+    tokenizer: Annotated[
+        str, Option(help="For documents: words, characters, or a Hugging Face tokenizer's name or folder.")
+    ] = "words",
+    length: Annotated[int, Option(min=2, help="For documents: the tokens in a packed row.")] = 2048,
     root: Root = None,
     download: Download = True,
     truncated: Truncated = False,
     json: Json = False,
 ) -> None:
-    """Show columns, sizes, class balance and channel statistics."""
+    """Show columns, sizes, class balance, channel statistics and lengths."""
     from feedline.cli.inspect import inspect
 
-    inspect(DataArgument(data, root, download, truncated), split, sample, json)
+    inspect(DataArgument(data, root, download, truncated), split, sample, tokenizer, length, json)
 
 
 @app.command()
@@ -85,9 +92,10 @@ def check(
     truncated: Truncated = False,
     json: Json = False,
 ) -> int:
-    """Find unreadable files and duplicates.
+    """Find unreadable files, duplicates, and targets that do not fit.
 
-    Decodes every image of every split, and compares their bytes. Exits with 1 if it finds either.
+    Decodes every image of every split, compares their bytes, and holds boxes and masks against them. Exits
+    with 1 if it finds anything.
     """
     from feedline.cli.check import check
 

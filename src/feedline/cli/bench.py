@@ -5,8 +5,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from numba.core import event
+
 from feedline.cli import output
 from feedline.cli.chains import chain_for
+from feedline.cli.compiling import CompilerWatch
 from feedline.cli.sources import DataArgument
 from feedline.data.dataset import Dataset
 from feedline.engine.clock import PHASES
@@ -14,6 +17,7 @@ from feedline.loader.loader import Loader
 from feedline.printing import counted
 
 _REHEARSED_ROWS, _REHEARSED_EPOCHS = 2, 3
+_MOST_ATTEMPTS, _COMPILER_SHARE = 6, 0.02
 _ADVICE = {
     "read": "a faster disk or more --threads would help, or a few tar shards in place of many files",
     "decode": "more cores would help, or memory enough to cache the pixels, or dataset.resized(max_side)",
@@ -46,25 +50,33 @@ def bench(
     ):
         for _ in range(_REHEARSED_EPOCHS):
             list(loader)
-    with output.waiting("Timing"), Loader(dataset, batch_size, **settings) as loader:
-        batches = iter(loader)
-        first = _timed(loader, batches, seconds)
-        # Later epochs owe their speed to the first, so they are timed only after all of it.
-        first["complete"] = next(batches, None) is None
-        later = _timed(loader, _endless(loader), seconds) if first["complete"] else None
-        report = {
-            "data": str(source),
-            "rows": len(dataset),
-            "batch_size": batch_size,
-            "threads": loader.stats()["threads"],
-            "pipeline": loader.explain().split("\n"),
-            "first_epoch": first,
-            "later_epochs": later,
-        }
+    report: dict[str, Any] = {"data": str(source), "rows": len(dataset), "batch_size": batch_size}
+    with output.waiting("Timing"), event.install_listener(CompilerWatch.KIND, CompilerWatch()) as compiler:
+        # Kernels that only some files or later epochs need are compiled on the way, which spoils that attempt.
+        for _ in range(_MOST_ATTEMPTS):
+            compiled = compiler.seconds()
+            with Loader(dataset, batch_size, **settings) as loader:
+                report |= _epochs(loader, seconds)
+            if compiler.seconds() - compiled < _COMPILER_SHARE * report["first_epoch"]["seconds"]:
+                break
     if as_json:
         output.say_json(report)
     else:
         _show(report)
+
+
+def _epochs(loader: Loader, seconds: float) -> dict[str, Any]:
+    batches = iter(loader)
+    first = _timed(loader, batches, seconds)
+    # Later epochs owe their speed to the first, so they are timed only after all of it.
+    first["complete"] = next(batches, None) is None
+    later = _timed(loader, _endless(loader), seconds) if first["complete"] else None
+    return {
+        "threads": loader.stats()["threads"],
+        "pipeline": loader.explain().split("\n"),
+        "first_epoch": first,
+        "later_epochs": later,
+    }
 
 
 def _shuffle(dataset: Dataset) -> bool | str:

@@ -10,17 +10,19 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.cli import output
-from feedline.cli.main import FINDINGS
+from feedline.cli.exit_codes import FINDINGS
 from feedline.cli.scanning import in_parts
 from feedline.cli.sources import DataArgument
 from feedline.codecs.geometry import whole_windows
 from feedline.columns.column import Column
 from feedline.columns.encoded import EncodedImages
+from feedline.columns.ragged import ImageListColumn
 from feedline.data.dataset import Dataset
 from feedline.data.display import shown_values
 from feedline.errors import DataError
 from feedline.partition.categories import has_one_value
 from feedline.printing import counted
+from feedline.read.audit import target_problems
 
 _GROUPS_LISTED, _MEMBERS_LISTED = 20, 6
 _DIGEST_BYTES = 16
@@ -61,10 +63,12 @@ class _Duplicates:
 def check(source: DataArgument, splits: list[str], allow_duplicates: bool, as_json: bool) -> int:
     unreadable: list[dict[str, Any]] = []
 
-    def found(split: str, row: int | None, error: str) -> None:
-        unreadable.append({"split": split, "row": row, "error": error})
+    misfits: list[dict[str, Any]] = []
+
+    def found(split: str, row: int | None, error: str, is_misfit: bool = False) -> None:
+        (misfits if is_misfit else unreadable).append({"split": split, "row": row, "error": error})
         if not as_json:
-            output.say(f"Unreadable ({split}): {error}")
+            output.say(f"{'Bad target' if is_misfit else 'Unreadable'} ({split}): {error}")
 
     names = source.chosen_or_all(splits)
     datasets, digests, failures = {}, {}, []
@@ -86,29 +90,40 @@ def check(source: DataArgument, splits: list[str], allow_duplicates: bool, as_js
             for group, across in enumerate(duplicates.across.tolist())
         ]
         rows = {split: len(dataset) for split, dataset in datasets.items()}
-        output.say_json({"data": str(source), "rows": rows, "unreadable": unreadable, "duplicates": groups})
+        output.say_json(
+            {
+                "data": str(source),
+                "rows": rows,
+                "unreadable": unreadable,
+                "bad_targets": misfits,
+                "duplicates": groups,
+            }
+        )
     else:
-        _show(duplicates, len(unreadable))
-    return FINDINGS if unreadable or (len(duplicates) and not allow_duplicates) else 0
+        _show(duplicates, len(unreadable), len(misfits))
+    return FINDINGS if unreadable or misfits or (len(duplicates) and not allow_duplicates) else 0
 
 
-def _scan(split: str, dataset: Dataset, found: Callable[[str, int, str], None]) -> Array:
+def _scan(split: str, dataset: Dataset, found: Callable[[str, int, str, bool], None]) -> Array:
     """The digest of each row's image, as two numbers: zeros where it has none."""
 
-    def work(rows: Array) -> tuple[Array, Problems]:
+    def work(rows: Array) -> tuple[Array, Problems, list[tuple[int, str]]]:
         digests, problems = np.zeros((len(rows), 2), np.uint64), Problems()
         for name in dataset.columns:
             column, located = dataset.source(name).column, dataset.source(name).locate(rows)
             failed = _read(column, located, digests if name == "image" else None)
             problems = {int(rows[place]): cause for place, cause in failed.items()} | problems
-        return digests, problems
+        readable = rows[~np.isin(rows, list(problems))]
+        return digests, problems, target_problems(dataset, readable) if len(readable) else []
 
     widest = dataset.source("image" if "image" in dataset.columns else dataset.columns[0]).column
     parts = [np.empty((0, 2), np.uint64)]
-    for digests, problems in in_parts(f"Checking {split}", widest, np.arange(len(dataset)), work):
+    for digests, problems, misfits in in_parts(f"Checking {split}", widest, np.arange(len(dataset)), work):
         parts.append(digests)
         for row in sorted(problems):
-            found(split, row, problems[row])
+            found(split, row, problems[row], False)
+        for row, message in misfits:
+            found(split, row, message, True)
     return np.concatenate(parts)
 
 
@@ -121,6 +136,9 @@ def _read(column: Column, rows: Array, digests: Array | None) -> Problems:
                 pass
             problems = {place: str(error) for place, error in opened.errors.items()}
             contents: Iterable[Any] = map(opened.decoder.files.__getitem__, range(len(rows)))
+        elif column.kind not in ("values", "image") or isinstance(column, ImageListColumn):
+            # Their rows differ in size.
+            contents, problems = [column.item(row).tobytes() for row in rows.tolist()], {}
         else:
             contents = column.take(rows)
             problems = _not_finite(column, rows, contents) if digests is not None else {}
@@ -161,7 +179,7 @@ def _duplicates(datasets: dict[str, Dataset], digests: dict[str, Array]) -> _Dup
     return _Duplicates(datasets, splits[ranked], (members - starts[splits])[ranked], offsets)
 
 
-def _show(duplicates: _Duplicates, unreadable: int) -> None:
+def _show(duplicates: _Duplicates, unreadable: int, misfits: int) -> None:
     across, sizes = duplicates.across, np.diff(duplicates.offsets)
     for group in range(min(len(duplicates), _GROUPS_LISTED)):
         members = list(itertools.islice(duplicates.members(group), _MEMBERS_LISTED))
@@ -182,4 +200,5 @@ def _show(duplicates: _Duplicates, unreadable: int) -> None:
         copies = f"{counted(len(duplicates), 'group')} of identical images, {across.sum():,} across splits"
     else:
         copies = "no duplicates"
-    output.say(f"Checked {checked}: {unreadable:,} unreadable; {copies}.")
+    targets = f" {counted(misfits, 'bad target')};" if misfits else ""
+    output.say(f"Checked {checked}: {unreadable:,} unreadable;{targets} {copies}.")

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from feedline.cli import output
+from feedline.cli.documents import document_facts, document_lines
 from feedline.cli.measuring import measure
 from feedline.cli.scanning import some_rows
 from feedline.cli.sources import WINDOW, DataArgument
+from feedline.columns.category import MultiHotColumn
 from feedline.columns.encoded import DecodingColumn
 from feedline.data.dataset import Dataset
 from feedline.data.display import kind_of
@@ -16,13 +18,17 @@ from feedline.partition.categories import categories, has_one_value, is_real, sc
 from feedline.partition.labels import labelling
 from feedline.partition.summary import spread_of, spread_text
 from feedline.printing import counted, printable
+from feedline.read.audit import objects_by_class
 
 _SAMPLE = 2000
+_ROWS_AT_ONCE = 4096
 _MOST_BYTES_MEASURED_WHOLE = 1 << 30
 _MOST_CLASSES_LISTED = 30
 
 
-def inspect(source: DataArgument, split: str | None, sample: int | None, as_json: bool) -> None:
+def inspect(
+    source: DataArgument, split: str | None, sample: int | None, tokenizer: str, length: int, as_json: bool
+) -> None:
     dataset = source.open(split)
     corpus = source.corpus
     report = {
@@ -31,13 +37,15 @@ def inspect(source: DataArgument, split: str | None, sample: int | None, as_json
         "splits": source.splits,
         "rows": len(dataset),
         "columns": {name: kind_of(dataset.source(name).column) for name in dataset.columns},
-        "text": corpus and {"tokens": len(corpus), "vocabulary": len(corpus.vocab or ())},
+        "text": corpus and {"tokens": len(corpus), "vocabulary": corpus.vocab and len(corpus.vocab)},
+        "documents": document_facts(dataset, tokenizer, length, sample),
+        "objects": _objects(dataset) or None,
         "images": _images(dataset, sample) if "image" in dataset.columns and len(dataset) else None,
         "clients": _clients(dataset) if "client" in dataset.columns and len(dataset) else None,
         "classes": _classes(dataset) if "label" in dataset.columns and len(dataset) else None,
     }
     report["deciles"] = None
-    if report["classes"] and is_real(scalars(dataset, "label")):
+    if report["classes"] and not dataset.source("label").column.shape and is_real(scalars(dataset, "label")):
         report.update(deciles=report["classes"], classes=None)
     if as_json:
         output.say_json(report)
@@ -66,9 +74,20 @@ def _clients(dataset: Dataset) -> dict[str, Any]:
     return {"count": len(sizes), "rows": spread_of(sizes)}
 
 
+def _objects(dataset: Dataset) -> list[dict[str, Any]]:
+    return [{"name": str(name), "objects": count} for name, count in objects_by_class(dataset).items()]
+
+
 def _classes(dataset: Dataset) -> list[dict[str, Any]] | None:
     """Real numbers are counted by decile. An id that has neither a name nor a row is no class."""
-    if not has_one_value(dataset.source("label").column):
+    labels = dataset.source("label")
+    if isinstance(labels.column, MultiHotColumn):
+        parts = np.array_split(np.arange(len(dataset)), len(dataset) // _ROWS_AT_ONCE + 1)
+        totals = np.sum([np.count_nonzero(labels.take(rows), axis=0) for rows in parts], axis=0).tolist()
+        return [
+            {"name": name, "rows": count} for name, count in zip(dataset.classes or (), totals, strict=True)
+        ]
+    if not has_one_value(labels.column):
         return None
     try:
         codes, names = labelling(dataset, "label")
@@ -93,7 +112,13 @@ def _show(report: dict[str, Any]) -> None:
     for number, (name, kind) in enumerate(report["columns"].items()):
         lines.append(("" if number else "Columns", f"{name}: {kind}"))
     if text := report["text"]:
-        lines.append(("Tokens", f"{text['tokens']:,}, from a vocabulary of {text['vocabulary']:,}"))
+        vocabulary = f", from a vocabulary of {text['vocabulary']:,}" if text["vocabulary"] else ""
+        lines.append(("Tokens", f"{text['tokens']:,}{vocabulary}"))
+    if documents := report["documents"]:
+        lines += document_lines(documents)
+    if objects := report["objects"]:
+        total = sum(item["objects"] for item in objects)
+        lines.append(("Objects", f"{total:,}, {total / report['rows']:.1f} an image"))
     if images := report["images"]:
         lines += _image_lines(images, report["rows"])
     if clients := report["clients"]:
@@ -104,7 +129,10 @@ def _show(report: dict[str, Any]) -> None:
     output.say_table(lines)
     if balance := classes or report["deciles"]:
         output.say()
-        _show_balance("Class" if classes else "Label", balance, report["rows"])
+        _show_balance("Class" if classes else "Label", balance, "rows", report["rows"])
+    if objects:
+        output.say()
+        _show_balance("Class", objects, "objects", total)
 
 
 def _image_lines(images: dict[str, Any], rows: int) -> list[tuple[str, str]]:
@@ -124,17 +152,17 @@ def _image_lines(images: dict[str, Any], rows: int) -> list[tuple[str, str]]:
     return lines
 
 
-def _show_balance(title: str, classes: list[dict[str, Any]], rows: int) -> None:
-    largest, ends = max(item["rows"] for item in classes), _MOST_CLASSES_LISTED // 3
+def _show_balance(title: str, classes: list[dict[str, Any]], unit: str, total: int) -> None:
+    largest, ends = max(1, *(item[unit] for item in classes)), _MOST_CLASSES_LISTED // 3
 
     def line(item: dict[str, Any]) -> tuple[str, ...]:
-        count = item["rows"]
-        return printable(item["name"], 40), f"{count:,}", f"{count / rows:.1%}", output.bar(count / largest)
+        count = item[unit]
+        return printable(item["name"], 40), f"{count:,}", f"{count / total:.1%}", output.bar(count / largest)
 
     if len(classes) <= _MOST_CLASSES_LISTED:
         lines = list(map(line, classes))
     else:
-        ranked = sorted(classes, key=lambda item: -item["rows"])
+        ranked = sorted(classes, key=lambda item: -item[unit])
         gap = (f"... {len(classes) - 2 * ends:,} more", "", "", "")
         lines = [*map(line, ranked[:ends]), gap, *map(line, ranked[-ends:])]
-    output.say_table(lines, (title, "Rows", "Share", ""), right=[1, 2])
+    output.say_table(lines, (title, unit.capitalize(), "Share", ""), right=[1, 2])

@@ -8,15 +8,15 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from feedline.cli.exit_codes import FAULT, INTERRUPTED, MISUSE, PIPE_CLOSED, UNREADABLE
 from feedline.errors import DataError
 from feedline.printing import printable
-
-FINDINGS, MISUSE, UNREADABLE, FAULT, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 4, 130, 141
 
 
 def run() -> NoReturn:
     # The demo's matrices are small, and the idle threads of BLAS would spin on the loader's cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.argv[1:2] == ["demo"]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = main(sys.argv[1:])

@@ -11,7 +11,7 @@ from feedline.cli.output import progress
 from feedline.codecs.geometry import view_of, whole_windows
 from feedline.columns.column import Column, OpenImages
 from feedline.columns.encoded import DecodingColumn
-from feedline.io.find import in_order
+from feedline.io.parallel import in_order
 from feedline.native.machine import usable_cpus
 from feedline.order import streams
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 WINDOW = 64
 _TEXT_SUFFIXES = (".txt", ".tokens")
+_TOKEN_SUFFIXES = (".bin", ".npy")
 
 
 class DataArgument:
@@ -63,17 +64,34 @@ class DataArgument:
         if self._root is not None or not is_place:
             entry = self._entry()
             return {split: functools.partial(self._load, entry, split) for split in entry.splits}
-        if data.endswith(_TEXT_SUFFIXES) and not Path(data).is_dir():
+        if data.lower().removesuffix(".gz").endswith(_TEXT_SUFFIXES) and not Path(data).is_dir():
             return {_split_of(data) or "train": functools.partial(self._read_text, data)}
         try:
             return fl.read.splits(data, truncated=self._truncated)
-        except DataError:
-            texts = [file for suffix in _TEXT_SUFFIXES for file in Path(data).glob(f"*{suffix}")]
-            names = [_split_of(file.name) for file in texts]
-            if not any(names) or any(name and names.count(name) > 1 for name in names):
-                raise
-            pairs = zip(names, texts, strict=True)
-            return {name: functools.partial(self._read_text, file) for name, file in pairs if name}
+        except (DataError, FileNotFoundError):
+            if found := self._token_readers() or self._text_readers():
+                return found
+            raise
+
+    def _token_readers(self) -> dict[str, Callable[[], "Dataset"]]:
+        from feedline.read.split_names import by_split
+
+        data = self._data
+        if data.endswith(_TOKEN_SUFFIXES):
+            return {_split_of(data) or "train": functools.partial(self._read_tokens, data)}
+        names = sorted(file.name for suffix in _TOKEN_SUFFIXES for file in Path(data).glob(f"*{suffix}"))
+        return {
+            split: functools.partial(self._read_tokens, [Path(data, name) for name in own])
+            for split, own in by_split(names).items()
+        }
+
+    def _text_readers(self) -> dict[str, Callable[[], "Dataset"]]:
+        texts = [file for suffix in _TEXT_SUFFIXES for file in Path(self._data).glob(f"*{suffix}")]
+        names = [_split_of(file.name) for file in texts]
+        if any(name and names.count(name) > 1 for name in names):
+            return {}
+        pairs = zip(names, texts, strict=True)
+        return {name: functools.partial(self._read_text, file) for name, file in pairs if name}
 
     def _entry(self) -> "Entry":
         try:
@@ -98,13 +116,16 @@ class DataArgument:
     def _read_text(self, file: str | Path) -> "Dataset":
         return self._windows(fl.text.read(file))
 
+    def _read_tokens(self, files: str | list[Path]) -> "Dataset":
+        return self._windows(fl.text.tokens(files))
+
     def _windows(self, corpus: "Corpus") -> "Dataset":
         self.corpus = corpus
         return corpus.windows(max(min(WINDOW, len(corpus)), 1))
 
 
 def _split_of(path: str) -> str | None:
-    from feedline.read.sniff import split_of
+    from feedline.read.split_names import split_of
 
     return split_of(Path(path).name)
 
