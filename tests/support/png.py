@@ -62,7 +62,7 @@ def random_png(rng, colour, bits, interlaced=False, largest=40):
 def through_pillow(file, as_stored):
     image = Image.open(io.BytesIO(file))
     image.load()
-    if image.has_transparency_data and not as_stored:
+    if not as_stored and image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))
 

@@ -101,7 +101,7 @@ def _find_chunks(file: Span, header: Array) -> bool:
         elif checksum(np.uint32(0), address_of(file, at + 4), length + 4) != number_at(file, body + length):
             return False
         elif name == _IEND:
-            return bool(header[STREAM] > 0 and (header[COLOUR] != _PALETTED or header[PALETTE] > 0))
+            return bool(header[STREAM] > 0 and (header[COLOUR] != _PALETTED or _palette_is_sound(header)))
         elif name in (_PLTE, _TRNS):
             field = PALETTE if name == _PLTE else ALPHAS
             if header[field] or header[STREAM] or length > (768 if name == _PLTE else 256):
@@ -116,6 +116,17 @@ def _find_chunks(file: Span, header: Array) -> bool:
             header[METADATA] = 1
         at, previous = body + length + 4, name
     return False
+
+
+@helper
+def _palette_is_sound(header: Array) -> bool:
+    """Whole colours, and after them at most one alpha for each."""
+    in_order = header[ALPHAS] == 0 or header[ALPHAS] > header[PALETTE]
+    return bool(
+        in_order
+        and header[PALETTE_BYTES] % 3 == 0
+        and header[PALETTE_BYTES] >= 3 * max(header[ALPHAS_BYTES], 1)
+    )
 
 
 @helper
