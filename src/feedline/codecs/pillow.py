@@ -142,7 +142,7 @@ def _load(image: Any, truncated: bool) -> None:
     """Pillow's switch for truncated files is global, so it is neither set here nor obeyed."""
     from PIL import ImageFile
 
-    if not isinstance(image, ImageFile.ImageFile):
+    if not hasattr(image, "load_prepare"):  # It was made in memory.
         return
     source, canvases, prepare = image.fp, [], image.load_prepare
     if isinstance(source, _Source):

@@ -3,13 +3,16 @@
 import enum
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.errors import one_of, whole_number
 from feedline.transforms.plans import ALIASED_BILINEAR, FILTERS, WARP_FILTERS
+
+Range = float | Sequence[float]
+"""(min, max), or one number that stands for a range."""
 
 
 class InterpolationMode(enum.StrEnum):

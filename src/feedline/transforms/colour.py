@@ -1,13 +1,15 @@
 """Changes of colour and of scale."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from feedline.errors import one_of
 from feedline.transforms import arguments
+from feedline.transforms.arguments import Range
 from feedline.transforms.base import Transform
 from feedline.transforms.geometry import between
 from feedline.transforms.planner import Planner
@@ -16,12 +18,31 @@ from feedline.transforms.plans import BRIGHTNESS, CONTRAST, HUE, SATURATION, SKI
 
 @dataclass(frozen=True)
 class ColorJitter(Transform):
-    """Brightness, contrast, saturation and hue in a random order. Each is a spread or (min, max)."""
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    brightness: Any = 0
-    contrast: Any = 0
-    saturation: Any = 0
-    hue: Any = 0
+    Parameters
+    ----------
+    brightness : float or (min, max)
+        The range of the factor. One number is the most that it differs from 1.
+    contrast : float or (min, max)
+        Likewise, for the distance from the mean grey.
+    saturation : float or (min, max)
+        Likewise, for the distance from each pixel's own grey.
+    hue : float or (min, max)
+        The range of the turn round the colour wheel, within -0.5..0.5. One number is the most either way.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[10, 100]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.ColorJitter(brightness=(2, 2)), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [20, 200]
+    """
+
+    brightness: Range | None = 0
+    contrast: Range | None = 0
+    saturation: Range | None = 0
+    hue: Range | None = 0
     random = True
 
     def __post_init__(self) -> None:
@@ -50,9 +71,22 @@ class ColorJitter(Transform):
 
 @dataclass(frozen=True)
 class Grayscale(Transform):
-    """ITU-R 601 luma, in one channel or repeated in three. A second or fourth channel is dropped."""
+    """Turn each image grey, by ITU-R 601 luma. Alpha is dropped.
 
-    num_output_channels: int = 1
+    Parameters
+    ----------
+    num_output_channels : {1, 3}
+        With 3, the grey is repeated.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[[255, 0, 0]]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.Grayscale(), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [76]
+    """
+
+    num_output_channels: Literal[1, 3] = 1
 
     def __post_init__(self) -> None:
         one_of("num_output_channels", self.num_output_channels, (1, 3))
@@ -68,32 +102,62 @@ class Grayscale(Transform):
 
 @dataclass(frozen=True)
 class Normalize(Transform):
-    """(pixel - mean) / std, where 8-bit pixels have first been scaled to 0..1."""
+    """Subtract a mean from each channel, and divide it by a deviation.
 
-    mean: Any
-    std: Any
+    8-bit images are first scaled to 0..1. All others keep their levels, so for 16-bit images give both
+    numbers in those levels.
+
+    Parameters
+    ----------
+    mean : float or sequence
+        One for all channels, or one for each.
+    std : float or sequence
+        The standard deviations, likewise.
+    inplace : bool
+        Accepted as in torchvision, and ignored: sources are never written to.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[0, 255]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.Normalize(0.5, 0.5))
+    >>> next(iter(loader)).image.ravel().tolist()
+    [-1.0, 1.0]
+    """
+
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
     inplace: bool = False
-    """Accepted, and of no consequence."""
 
     def __post_init__(self) -> None:
         self._settle(mean=arguments.finite("mean", self.mean), std=arguments.finite("std", self.std))
-        if not all(self.std):
+        if not np.all(self.std):
             raise ValueError(f"Normalize would divide by zero: std is {self.std}")
 
     def plan(self, planner: Planner) -> None:
-        if planner.eight_bit and (max(self.mean) > 1 or max(self.std) > 10):
+        mean, std = arguments.listed(self.mean), arguments.listed(self.std)
+        if planner.eight_bit and (max(mean) > 1 or max(std) > 10):
             raise ValueError(
                 f"Normalize has mean {self.mean} and std {self.std}, which look like a 0..255 scale, "
                 "but 8-bit images are scaled to 0..1 first: divide both by 255"
             )
-        is_for_unit_range = min(self.mean) >= 0 and max(self.mean) <= 1 and max(map(abs, self.std)) < 1
+        is_for_unit_range = min(mean) >= 0 and max(mean) <= 1 and max(map(abs, std)) < 1
         planner.normalizes_unit_range |= is_for_unit_range and not (planner.eight_bit or planner.normalized)
-        planner.normalize(self.mean, self.std)
+        planner.normalize(mean, std)
 
 
 @dataclass(frozen=True)
 class ToTensor(Transform):
-    """Never needed, since the Loader scales and transposes. Fills that come after it are on a scale of 0..1."""
+    """Mark the place from which fills and thresholds are on a scale of 0..1.
+
+    It is never needed for the result, since the Loader scales and transposes 8-bit images anyway.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[0, 255]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.ToTensor())
+    >>> next(iter(loader)).image.ravel().tolist()
+    [0.0, 1.0]
+    """
 
     def plan(self, planner: Planner) -> None:
         planner.unit_scale = True

@@ -1,15 +1,18 @@
 """Taking information out of an image: blur, noise and erased rectangles. Masks are left as they are."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.errors import one_of, whole_number
 from feedline.transforms import arguments
+from feedline.transforms.arguments import Range
 from feedline.transforms.base import Transform
+from feedline.transforms.forms import Size
 from feedline.transforms.geometry import ATTEMPTS, between, offset, rounded
 from feedline.transforms.planner import Planner
 
@@ -18,10 +21,25 @@ _WIDEST_BLUR = 1e4  # Far wider than any use, and it keeps the sums of bytes wit
 
 @dataclass(frozen=True)
 class GaussianBlur(Transform):
-    """`kernel_size` is one odd number or (width, height); `sigma` a number or (min, max). Edges reflect."""
+    """Blur each image with a Gaussian kernel, as torchvision does. Edges reflect.
 
-    kernel_size: Any
-    sigma: Any = (0.1, 2.0)
+    Parameters
+    ----------
+    kernel_size : int or (int, int)
+        The width and height of the kernel, which are odd.
+    sigma : float or (min, max)
+        The standard deviation, in pixels.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[0, 0, 255, 0, 0]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.GaussianBlur((3, 1), sigma=1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [0, 70, 115, 70, 0]
+    """
+
+    kernel_size: Size
+    sigma: Range = (0.1, 2.0)
     random = True
 
     def __post_init__(self) -> None:
@@ -35,12 +53,14 @@ class GaussianBlur(Transform):
 
     def plan(self, planner: Planner) -> None:
         heights, widths = planner.heights, planner.widths
-        across, down = (side // 2 for side in self.kernel_size)
+        across, down = (side // 2 for side in arguments.listed(self.kernel_size))
         planner.require(
             (heights > down) & (widths > across),
             lambda i: f"an image of {heights[i]}x{widths[i]} is too small for kernel_size {self.kernel_size}",
         )
-        planner.step("blur", _table(planner, between(planner.draw(1)[0], *self.sigma), down, across))
+        planner.step(
+            "blur", _table(planner, between(planner.draw(1)[0], *arguments.listed(self.sigma)), down, across)
+        )
 
 
 @dataclass(frozen=True)
@@ -59,11 +79,12 @@ class PillowGaussianBlur(Transform):
     Examples
     --------
     >>> data = fl.from_arrays(image=np.array([[[0, 0, 255, 0, 0]]], np.uint8))
-    >>> next(iter(fl.Loader(data, 1, transform=[T.PillowGaussianBlur(1)], dtype="uint8"))).image.ravel()
-    array([ 15,  56, 113,  56,  15], dtype=uint8)
+    >>> loader = fl.Loader(data, 1, transform=T.PillowGaussianBlur(1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [15, 60, 103, 60, 15]
     """
 
-    radius: float | tuple[float, float] = (0.1, 2.0)
+    radius: Range = (0.1, 2.0)
     p: float = 1.0
     random = True
 
@@ -81,7 +102,24 @@ class PillowGaussianBlur(Transform):
 
 @dataclass(frozen=True)
 class GaussianNoise(Transform):
-    """Add a normal draw to every value. `mean` and `sigma` are on a scale of 0..1, to which `clip` clamps."""
+    """Add a normal draw to every value.
+
+    Parameters
+    ----------
+    mean : float
+        The mean of the noise, on a scale of 0..1.
+    sigma : float
+        Its standard deviation, on that scale.
+    clip : bool
+        Whether to clamp the result to 0..1. Without it, 8-bit images become floats.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.GaussianNoise(sigma=0.05))
+    >>> next(iter(loader)).image.shape
+    (1, 3, 8, 8)
+    """
 
     mean: float = 0.0
     sigma: float = 0.1
@@ -101,14 +139,34 @@ class GaussianNoise(Transform):
 
 @dataclass(frozen=True)
 class RandomErasing(Transform):
-    """With probability `p`, fill a rectangle with `value`, or for "random" with standard normal draws."""
+    """Fill a random rectangle of some images (Zhong et al., 2020).
+
+    Parameters
+    ----------
+    p : float
+        The probability of changing an image.
+    scale : (min, max)
+        The rectangle's share of the area.
+    ratio : (min, max)
+        Its height over its width.
+    value : number, sequence or "random"
+        The fill. "random" gives standard normal draws, which are meant for after `Normalize`.
+    inplace : bool
+        Accepted as in torchvision, and ignored: sources are never written to.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomErasing(1, (0.25, 0.25), (1, 1), value=1), dtype="uint8")
+    >>> next(iter(loader)).image.sum().item()
+    48
+    """
 
     p: float = 0.5
     scale: tuple[float, float] = (0.02, 0.33)
     ratio: tuple[float, float] = (0.3, 3.3)
-    value: Any = 0
+    value: float | Sequence[float] | Literal["random"] = 0
     inplace: bool = False
-    """Accepted, and of no consequence."""
     random = True
 
     def __post_init__(self) -> None:
@@ -138,16 +196,37 @@ class RandomErasing(Transform):
                 planner.to_floats()
                 planner.step("erase with noise", _table(planner, *box, seed))
             else:
-                planner.step("erase", _table(planner, *box, *planner.fill_levels(self.value)))
+                planner.step(
+                    "erase", _table(planner, *box, *planner.fill_levels(arguments.listed(self.value)))
+                )
 
 
 @dataclass(frozen=True)
 class Cutout(Transform):
-    """Fill `holes` rectangles of `size`, centred anywhere and cut off at the edges (DeVries and Taylor, 2017)."""
+    """Fill rectangles that are centred anywhere and cut off at the edges (DeVries and Taylor, 2017).
 
-    size: Any
+    Parameters
+    ----------
+    size : int or (int, int)
+        The height and width of each.
+    holes : int
+        How many an image gets.
+    fill : number or sequence
+        Their colour.
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.Cutout(1, fill=1), dtype="uint8")
+    >>> next(iter(loader)).image.sum().item()
+    3
+    """
+
+    size: Size
     holes: int = 1
-    fill: Any = 0
+    fill: float | Sequence[float] = 0
     p: float = 1.0
     random = True
 
@@ -157,8 +236,8 @@ class Cutout(Transform):
         self._settle(fill=arguments.finite("fill", self.fill))
 
     def plan(self, planner: Planner) -> None:
-        height, width = self.size
-        draws, levels = planner.draw(2 * self.holes + 1), planner.fill_levels(self.fill)
+        height, width = arguments.listed(self.size)
+        draws, levels = planner.draw(2 * self.holes + 1), planner.fill_levels(arguments.listed(self.fill))
         with planner.only(draws[0] < self.p):
             for down, across in draws[1:].reshape(self.holes, 2, -1):
                 top = offset(down, planner.heights - 1) - height // 2

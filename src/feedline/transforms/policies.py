@@ -3,19 +3,20 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.errors import one_of, whole_number
 from feedline.transforms import arguments, matrices
-from feedline.transforms.base import Transform
+from feedline.transforms.forms import FillLike, Interpolation
 from feedline.transforms.geometry import offset
 from feedline.transforms.learned import OPERATIONS, sub_policies
 from feedline.transforms.planner import BYTES, Planner
 from feedline.transforms.plans import BRIGHTNESS, CONTRAST, SATURATION
 from feedline.transforms.tone import adjust
+from feedline.transforms.warps import Warping
 
 # Places in OPERATIONS. Those from _SHEAR_X to _SHARPEN go either way.
 _IDENTITY, _SHEAR_X, _SHEAR_Y, _MOVE_X, _MOVE_Y, _ROTATE, _BRIGHTEN, _COLOUR, _CONTRAST, _SHARPEN = range(10)
@@ -25,22 +26,22 @@ _JITTERS[[_BRIGHTEN, _COLOUR, _CONTRAST]] = BRIGHTNESS, SATURATION, CONTRAST
 
 
 class AutoAugmentPolicy(enum.StrEnum):
+    """The data sets that `AutoAugment` has a policy for.
+
+    Examples
+    --------
+    >>> T.AutoAugment(T.AutoAugmentPolicy.SVHN).policy
+    'svhn'
+    """
+
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"
     SVHN = "svhn"
 
 
-class _Policy(Transform):
-    interpolation: Any
-    fill: Any
-    random = True
+class _Policy(Warping):
     # The strongest magnitude of each kind.
     _shear, _degrees, _enhancement, _bits_lost = 0.3, 30.0, 0.9, 4
-
-    def __post_init__(self) -> None:
-        self._settle(
-            interpolation=arguments.warp_filter_name(self.interpolation), fill=arguments.fill_of(self.fill)
-        )
 
     def _farthest_move(self, side: Array) -> Any:
         return 150 / 331 * side
@@ -61,7 +62,8 @@ class _Policy(Transform):
             [np.trunc(magnitudes), magnitudes, 1 + magnitudes, bits],
             thresholds,
         )
-        perform(planner, operations, amounts, {self.interpolation: np.ones(len(planner), bool)}, self.fill)
+        filters = {str(self.interpolation): np.ones(len(planner), bool)}
+        perform(planner, operations, amounts, filters, arguments.fill_of(self.fill))
 
 
 def perform(
@@ -98,13 +100,36 @@ def perform(
 
 @dataclass(frozen=True)
 class RandAugment(_Policy):
-    """`num_ops` operations, each one of 14, at a fixed magnitude (Cubuk et al., 2020)."""
+    """Apply a few of 14 operations, all at one magnitude (Cubuk et al., 2020), as torchvision does.
+
+    `TimmRandAugment` has timm's settings.
+
+    Parameters
+    ----------
+    num_ops : int
+        How many operations each image gets.
+    magnitude : int
+        Their strength, below `num_magnitude_bins`.
+    num_magnitude_bins : int
+        The number of magnitudes, from none to the strongest.
+    interpolation : {"nearest", "bilinear", "bicubic"} or InterpolationMode
+        How pixels are sampled. Masks always take the nearest.
+    fill : number, sequence or dict, optional
+        What a warp leaves empty, as in `RandomRotation`. By default, 0.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandAugment(2, 9))
+    >>> next(iter(loader)).image.shape
+    (1, 3, 8, 8)
+    """
 
     num_ops: int = 2
     magnitude: int = 9
     num_magnitude_bins: int = 31
-    interpolation: Any = "nearest"
-    fill: Any = None
+    interpolation: Interpolation = "nearest"
+    fill: FillLike = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,11 +145,28 @@ class RandAugment(_Policy):
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(_Policy):
-    """One of 14 operations at a random magnitude (Müller and Hutter, 2021)."""
+    """Apply one of 14 operations at a random magnitude (Müller and Hutter, 2021).
+
+    Parameters
+    ----------
+    num_magnitude_bins : int
+        The number of magnitudes, from none to the strongest.
+    interpolation : {"nearest", "bilinear", "bicubic"} or InterpolationMode
+        How pixels are sampled. Masks always take the nearest.
+    fill : number, sequence or dict, optional
+        What a warp leaves empty, as in `RandomRotation`. By default, 0.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.TrivialAugmentWide())
+    >>> next(iter(loader)).image.shape
+    (1, 3, 8, 8)
+    """
 
     num_magnitude_bins: int = 31
-    interpolation: Any = "nearest"
-    fill: Any = None
+    interpolation: Interpolation = "nearest"
+    fill: FillLike = None
     _shear, _degrees, _enhancement, _bits_lost = 0.99, 135.0, 0.99, 6
 
     def __post_init__(self) -> None:
@@ -142,11 +184,28 @@ class TrivialAugmentWide(_Policy):
 
 @dataclass(frozen=True)
 class AutoAugment(_Policy):
-    """One of the 25 pairs of operations that were learned for a data set (Cubuk et al., 2019)."""
+    """Apply one of the 25 pairs of operations that were learned for a data set (Cubuk et al., 2019).
 
-    policy: Any = AutoAugmentPolicy.IMAGENET
-    interpolation: Any = "nearest"
-    fill: Any = None
+    Parameters
+    ----------
+    policy : {"imagenet", "cifar10", "svhn"} or AutoAugmentPolicy
+        The data set.
+    interpolation : {"nearest", "bilinear", "bicubic"} or InterpolationMode
+        How pixels are sampled. Masks always take the nearest.
+    fill : number, sequence or dict, optional
+        What a warp leaves empty, as in `RandomRotation`. By default, 0.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.zeros((1, 8, 8, 3), np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.AutoAugment("cifar10"))
+    >>> next(iter(loader)).image.shape
+    (1, 3, 8, 8)
+    """
+
+    policy: Literal["imagenet", "cifar10", "svhn"] | AutoAugmentPolicy = AutoAugmentPolicy.IMAGENET
+    interpolation: Interpolation = "nearest"
+    fill: FillLike = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -32,7 +32,20 @@ class _Sometimes(Transform):
 
 @dataclass(frozen=True)
 class RandomGrayscale(_Sometimes):
-    """Put the luma in all three colour channels."""
+    """Turn some images grey, keeping their three channels.
+
+    Parameters
+    ----------
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[[255, 0, 0]]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomGrayscale(p=1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [76, 76, 76]
+    """
 
     p: float = 0.1
 
@@ -44,7 +57,20 @@ class RandomGrayscale(_Sometimes):
 
 @dataclass(frozen=True)
 class RandomInvert(_Sometimes):
-    """Make a negative."""
+    """Turn some images into their negatives.
+
+    Parameters
+    ----------
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[0, 200]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomInvert(p=1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [255, 55]
+    """
 
     p: float = 0.5
 
@@ -54,7 +80,22 @@ class RandomInvert(_Sometimes):
 
 @dataclass(frozen=True)
 class RandomSolarize(_Sometimes):
-    """Invert values from `threshold` up. It is in levels 0..255, or in 0..1 for floats and after ToTensor."""
+    """Invert the bright values of some images.
+
+    Parameters
+    ----------
+    threshold : float
+        The lowest value that is inverted: in levels 0..255, or in 0..1 for floats and after `ToTensor`.
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[100, 200]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomSolarize(128, p=1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [100, 55]
+    """
 
     threshold: float
     p: float = 0.5
@@ -83,7 +124,22 @@ class RandomSolarize(_Sometimes):
 
 @dataclass(frozen=True)
 class RandomPosterize(_Sometimes):
-    """Keep the highest `bits` of each value's eight."""
+    """Reduce some images to fewer levels.
+
+    Parameters
+    ----------
+    bits : int
+        How many of each value's eight bits are kept, from the highest.
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[100, 200]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomPosterize(2, p=1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [64, 192]
+    """
 
     bits: int
     p: float = 0.5
@@ -98,7 +154,20 @@ class RandomPosterize(_Sometimes):
 
 @dataclass(frozen=True)
 class RandomAutocontrast(_Sometimes):
-    """Stretch each channel so that its darkest value is black and its lightest white."""
+    """Stretch each channel of some images, so that its darkest value is black and its lightest white.
+
+    Parameters
+    ----------
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.array([[[100, 120, 151]]], np.uint8))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomAutocontrast(p=1), dtype="uint8")
+    >>> next(iter(loader)).image.ravel().tolist()
+    [0, 100, 255]
+    """
 
     p: float = 0.5
 
@@ -108,7 +177,20 @@ class RandomAutocontrast(_Sometimes):
 
 @dataclass(frozen=True)
 class RandomEqualize(_Sometimes):
-    """Flatten each channel's histogram."""
+    """Flatten the histogram of each channel of some images.
+
+    Parameters
+    ----------
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.arange(4, dtype=np.uint8).repeat(256).reshape(1, 4, 256))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomEqualize(p=1), dtype="uint8")
+    >>> next(iter(loader)).image[0, 0, :, 0].tolist()
+    [0, 85, 171, 255]
+    """
 
     p: float = 0.5
 
@@ -118,7 +200,22 @@ class RandomEqualize(_Sometimes):
 
 @dataclass(frozen=True)
 class RandomAdjustSharpness(_Sometimes):
-    """A factor of 0 smooths, 1 changes nothing and 2 sharpens."""
+    """Sharpen or smooth some images.
+
+    Parameters
+    ----------
+    sharpness_factor : float
+        0 smooths, 1 changes nothing and 2 sharpens.
+    p : float
+        The probability of changing an image.
+
+    Examples
+    --------
+    >>> data = fl.from_arrays(image=np.pad(np.full((1, 1, 1), 130, np.uint8), [(0, 0), (1, 1), (1, 1)]))
+    >>> loader = fl.Loader(data, 1, transform=T.RandomAdjustSharpness(0, p=1), dtype="uint8")
+    >>> next(iter(loader)).image[0, 0, 1].tolist()
+    [0, 50, 0]
+    """
 
     sharpness_factor: float
     p: float = 0.5

@@ -61,10 +61,6 @@ def test_floats_differ_only_by_rounding(name):
     check(images(dtype="float32"), 3, transform=chain, tolerance=FLOAT_ERROR)
 
 
-def test_steps_that_only_the_cpu_has():
-    check(images(), 3, transform=[T.PillowGaussianBlur(), T.TimmRandAugment(), T.Resize((9, 9))], says="")
-
-
 def test_many_bands():
     chain = [
         T.Pad(2, fill=list(range(6))),
@@ -144,6 +140,7 @@ def test_files_of_many_sizes_make_batches_of_one_or_an_error_that_names_resize(t
         ([T.RandomRotation(30), T.RandomCrop(9)], "including RandomRotation"),
         ([NORMALIZE, T.RandomErasing(p=0.7)], "including RandomErasing"),
         ([T.RandAugment(), NORMALIZE], "on the CPU up to"),
+        ([T.TimmRandAugment(), T.PillowGaussianBlur(), T.Resize((9, 9))], "including PillowGaussianBlur"),
         ([T.Lambda(lambda image, rng: image[rng.integers(3) :]), T.Resize((8, 8))], "including Lambda"),
         ([T.Views([T.RandomSolarize(100)], [T.RandomResizedCrop(6)])], "including RandomSolarize"),
         ([T.RandomCrop(9), T.MixUp(num_classes=5)], "rendered on the CPU, since MixUp"),
