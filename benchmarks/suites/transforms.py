@@ -15,6 +15,7 @@ from benchmarks.rows import Measure, Row
 from benchmarks.workloads import count
 
 IMAGES, BATCH = 512, 64
+_TIMM_CONFIG = "rand-m9-mstd0.5-inc1"
 
 
 def _images():
@@ -42,7 +43,8 @@ def ours():
             # Several epochs a window, so that batches made ahead of it count for little.
             return _best_rate(lambda: sum(count(loader) for _ in range(8)))
 
-    return {name: rate(name, transform) for name, transform in operations.of_feedline().items()}
+    transforms = operations.of_feedline() | {name: pair[0] for name, pair in _of_pillow_and_timm().items()}
+    return {name: rate(name, transform) for name, transform in transforms.items()}
 
 
 def _rate_of_batches(make_batch, images):
@@ -122,6 +124,34 @@ def opencv():
     return {name: rate(function) for name, function in operations.of_opencv().items()}
 
 
+def _of_pillow_and_timm():
+    """By name: our transform, and a function that makes the original, which takes Pillow images."""
+    from PIL import Image, ImageFilter
+
+    def timm_policy():
+        from timm.data.auto_augment import rand_augment_transform
+
+        return rand_augment_transform(_TIMM_CONFIG, {"interpolation": Image.Resampling.BICUBIC})
+
+    def blur(image):
+        return image.filter(ImageFilter.GaussianBlur(1))
+
+    def lanczos(image):
+        return image.resize((operations.SMALL, operations.SMALL), Image.Resampling.LANCZOS)
+
+    return {
+        "pillow-blur": (fl.transforms.PillowGaussianBlur(1), lambda: blur),
+        "lanczos": (fl.transforms.Resize(operations.SMALL, "lanczos"), lambda: lanczos),
+        "timm-randaugment": (fl.transforms.TimmRandAugment(_TIMM_CONFIG, "bicubic"), timm_policy),
+    }
+
+
+def pillow(name):
+    from PIL import Image
+
+    return _rate_of_each(_of_pillow_and_timm()[name][1](), [Image.fromarray(image) for image in _images()])
+
+
 _PEERS = [
     (Measure(torchvision, name="torchvision", needs=["torchvision"]), operations.NOT_IN_TORCHVISION),
     (
@@ -133,4 +163,8 @@ _PEERS = [
 ROWS = [
     Row(f"alone-{name}", Measure(ours)[name], [peer[name] for peer, lacks in _PEERS if name not in lacks], 1)
     for name in operations.ARGUMENTS
+]
+ROWS += [
+    Row(f"alone-{name}", Measure(ours)[name], [Measure(pillow, [name], name="pillow", needs=needs)], 1)
+    for name, needs in {"pillow-blur": [], "lanczos": [], "timm-randaugment": ["timm"]}.items()
 ]
