@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from feedline.catalog.loading import load as load
     from feedline.columns.boxes import Boxes as Boxes
     from feedline.columns.images import Images as Images
+    from feedline.columns.instances import InstanceMasks as InstanceMasks
     from feedline.columns.keypoints import Keypoints as Keypoints
     from feedline.columns.masks import Masks as Masks
     from feedline.data.concat import concat as concat
@@ -42,6 +43,7 @@ _HOMES = {
     "DataError": "errors",
     "Dataset": "data.dataset",
     "Images": "columns.images",
+    "InstanceMasks": "columns.instances",
     "Keypoints": "columns.keypoints",
     "Loader": "loader.loader",
     "Masks": "columns.masks",

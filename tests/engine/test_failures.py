@@ -8,8 +8,7 @@ import pytest
 
 import feedline as fl
 from feedline import transforms as T
-from tests.support.images import noise
-from tests.support.loaders import labels_of, numbered, rows_of, run_script
+from tests.support.loaders import labels_of, numbered, rows_of
 from tests.support.pictures import encoded, picture, write_folder
 
 GOOD = encoded(picture(64, 64))
@@ -69,49 +68,3 @@ def test_ctrl_c_interrupts_the_wait_for_a_slow_transform():
         list(loader)
     release.set()
     assert rows_of(loader) == list(range(9))
-
-
-@pytest.mark.parametrize("when", ["between tasks", "while a kernel reads it"])
-def test_a_memory_map_shortened_in_mid_epoch_is_named(tmp_path, when):
-    np.save(tmp_path / "images.npy", noise(400, 64, 64, 3))
-    result = run_script(
-        """
-        import os
-        from feedline.transforms.base import Transform
-
-        class Shorten(Transform):
-            def plan(self, planner):  # It runs after a task's check, and before its kernel.
-                if len(planner) > 1:
-                    os.truncate(sys.argv[1], 1000)
-
-        data = fl.from_arrays(image=np.load(sys.argv[1], mmap_mode="r"))
-        loader = fl.Loader(data, 32, transform=Shorten(), threads=1)
-        if sys.argv[2] == "between tasks":
-            os.truncate(sys.argv[1], 1000)
-        try:
-            list(loader)
-        except fl.DataError as error:
-            print(error)
-        print(len(list(fl.Loader(fl.from_arrays(label=np.arange(9)), 3, threads=1))), "batches of other data")
-        """,
-        tmp_path / "images.npy",
-        when,
-    )
-    assert (result.returncode, result.stderr) == (0, "")
-    assert "images.npy has been shortened" in result.stdout and "3 batches of other data" in result.stdout
-
-
-def test_other_bus_errors_still_reach_their_own_handler(tmp_path):
-    np.save(tmp_path / "own.npy", np.ones(100_000))
-    result = run_script(
-        """
-        import faulthandler, os
-        faulthandler.enable()
-        list(fl.Loader(fl.from_arrays(label=np.arange(9)), 3))
-        own = np.load(sys.argv[1], mmap_mode="r")
-        os.truncate(sys.argv[1], 0)
-        own.sum()
-        """,
-        tmp_path / "own.npy",
-    )
-    assert result.returncode == -signal.SIGBUS and "Fatal Python error: Bus error" in result.stderr

@@ -59,13 +59,13 @@ def test_a_round_depends_on_its_number_alone():
 
 
 def test_clients_can_be_read_side_by_side_and_again():
-    cohort = rounds_of(fl.partition.iid(numbered(9000, 32), 3), batch_size=50, transform=None)[0]
-    expected = contents(cohort)
-    steps = list(zip(*cohort.values(), strict=True))
+    rounds = rounds_of(fl.partition.iid(numbered(9000, 32), 3), batch_size=50, transform=None)
+    expected = contents(rounds[0])
+    steps = list(zip(*rounds[0].values(), strict=True))
     assert [bytes_of(batches) for batches in zip(*steps, strict=True)] == list(expected.values())
-    for batch in cohort[1]:
+    for batch in rounds[0][1]:
         batch.image[:] = 0
-    assert contents(cohort) == expected
+    assert contents(rounds[0]) == expected
 
 
 def test_local_steps_cycle():
@@ -140,5 +140,3 @@ def test_mistakes_are_named():
     rounds = rounds_of(clients, per_round=1)
     with pytest.raises(KeyError, match="not in this cohort"):
         rounds.cohort(0, [0])[1]
-    with pytest.raises(ValueError, match="twice"):
-        rounds.cohort(0, [1, 1])

@@ -157,7 +157,7 @@ def test_explain_and_stats_say_what_ran():
         ({"sampler": [0.5]}, "row numbers"),
         ({"sampler": fl.Weighted([1, 2])}, "2 weights"),
         ({"cache": "yes"}, "cache must be"),
-        ({"threads": 0}, "threads must be at least 1"),
+        ({"threads": -1}, "threads must be at least 0"),
         ({"transform": T.RandomCrop(9)}, "9x9 is larger than the image of 8x8"),
         ({"transform": T.Normalize([125, 123, 114], [63, 62, 67])}, "divide both by 255"),
         ({"transform": T.Normalize([0.5, 0.5], [1, 1])}, "2 values of mean"),

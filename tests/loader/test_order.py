@@ -168,7 +168,7 @@ def test_a_state_of_version_1_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer Feedline"),
+        ({"version": 3}, "newer Feedline"),
         ({"fingerprint": "0"}, "another data set"),
         ({"epoch": -1}, "epoch"),
     ],

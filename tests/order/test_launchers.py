@@ -43,6 +43,11 @@ def rows(loader):
         (f"{SRUN} SLURM_PROCID=5 SLURM_NODEID=2", 5, 6, 4),
         (f"{SRUN} SLURM_STEP_ID=4294967290", 0, 1, 1),
         (f"{SRUN} SLURM_PTY_PORT=1234", 0, 1, 1),
+        (f"{SRUN} SLURM_PTY_PORT=1234 PMI_RANK=0 PMI_SIZE=8", 0, 1, 1),
+        (f"{SRUN} SLURM_PTY_PORT=1234 PMI_RANK=1 PMI_SIZE=4 MPI_LOCALNRANKS=4", 1, 4, 4),
+        (f"RANK=1 WORLD_SIZE=2 {OPEN_MPI}", 2, 3, 3),
+        (f"RANK=0 WORLD_SIZE=2 {PADDLE} PADDLE_LOCAL_SIZE=3", 1, 3, 3),
+        (f"{OPEN_MPI} {TORCHRUN}", 1, 4, 2),
         (f"{SRUN} {TORCHRUN}", 1, 4, 2),
         (f"{SRUN} RANK=0 WORLD_SIZE=1 LOCAL_WORLD_SIZE=1", 0, 1, 1),
         (f"{SRUN} SLURM_NODEID=2 RANK=3 WORLD_SIZE=6", 3, 6, 4),
@@ -95,7 +100,7 @@ def test_refusals(launch):
         fl.Loader(DATA, 1, shard=True)
     launch("RANK=4 WORLD_SIZE=4")
     with pytest.raises(ValueError, match="rank 4 of 4"):
-        iter(fl.Loader(DATA, 1, shard="auto"))
+        list(fl.Loader(DATA, 1, shard="auto"))
 
 
 def test_an_unset_shard_warns_once_and_is_never_applied(launch):
@@ -122,7 +127,7 @@ def test_a_distributed_sampler_shards_by_itself(launch):
 
 
 def test_the_cache_budget_is_shared_out(launch):
-    from feedline.engine.caching import PixelCache
+    from feedline.fields.caching import PixelCache
 
     launch("RANK=0 WORLD_SIZE=64 LOCAL_WORLD_SIZE=1")
     whole = PixelCache("auto").budget
@@ -140,14 +145,14 @@ def test_threads_are_shared_out_unless_a_rank_has_cpus_of_its_own(pinned, launch
 
     own = set(range(8 if pinned else 32))
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(32)) if pid else own)
-    monkeypatch.setattr(launchers.threads, "usable_cpus", lambda: len(own))
+    monkeypatch.setattr(launchers.machine, "usable_cpus", lambda: len(own))
     monkeypatch.setattr(psutil.Process, "children", lambda _: [1, 2, 3, 4])
     loader = fl.Loader(DATA, 1, shard="auto")
     launch("RANK=1 WORLD_SIZE=8 LOCAL_WORLD_SIZE=4")
     assert loader.stats()["threads"] == 8
     launch("SLURM_CPUS_ON_NODE=16")
     assert launchers.default_threads() == (4 if pinned else 8)
-    monkeypatch.setattr(launchers.threads, "usable_cpus", lambda: 4)  # A container's quota is common to all.
+    monkeypatch.setattr(launchers.machine, "usable_cpus", lambda: 4)  # A container's quota is common to all.
     assert launchers.default_threads() == 1
 
 

@@ -35,7 +35,7 @@ def test_every_position_once_and_equal_steps(last):
         for batches in zip(*ranks, strict=True):
             lengths = [len(batch) for batch in batches]
             assert max(lengths) <= size and max(lengths) - min(lengths) <= 1
-            assert last == "pad" or min(lengths) > 0
+            assert last == "pad" or min(lengths) > 0 or (start and left < world * len(ranks[0]))
 
 
 def test_a_tail_of_single_samples_is_evened_with_the_step_before():

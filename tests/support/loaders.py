@@ -15,7 +15,9 @@ AUGMENT = [T.RandomCrop(8, padding=2), T.RandomHorizontalFlip(), T.Normalize([0.
 
 def numbered(count, side=8):
     """Each row's label is its number."""
-    return fl.from_arrays(image=noise(count, side, side, 3), label=np.arange(count))
+    images, labels = noise(count, side, side, 3).copy(), np.arange(count)
+    images.flags.writeable = labels.flags.writeable = False
+    return fl.from_arrays(image=images, label=labels)
 
 
 def labels_of(batches):

@@ -12,7 +12,7 @@ from feedline.cli.chains import chain_for
 from feedline.cli.compiling import CompilerWatch
 from feedline.cli.sources import DataArgument
 from feedline.data.dataset import Dataset
-from feedline.engine.clock import PHASES
+from feedline.fields.clock import PHASES
 from feedline.loader.loader import Loader
 from feedline.printing import counted
 

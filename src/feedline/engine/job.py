@@ -1,154 +1,219 @@
-"""A job: consecutive batches, rendered by one task or, if a batch is large, by several."""
+"""A job: consecutive batches, made by one task or, if a batch is large, by several."""
 
 import functools
-import itertools
 import math
 import threading
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.engine import bus_errors, threads
-from feedline.engine.assembly import Batches, assemble
-from feedline.engine.clock import Clock
-from feedline.engine.feed import Feed, Rendering, Samples
-from feedline.engine.outputs import ImageOutput, Shape
+from feedline.columns.column import Calls
+from feedline.engine import threads
+from feedline.engine.backend import Backend
+from feedline.engine.collation import collate
 from feedline.engine.pipeline import Pipeline
-from feedline.errors import DataError
+from feedline.engine.sizing import JobSize
+from feedline.errors import RowErrors
+from feedline.fields.clock import Clock
+from feedline.fields.field import Samples
+from feedline.fields.layout import Layout
 from feedline.native.buffers import BufferPool
 from feedline.order.schedule import Schedule
-from feedline.order.steps import offsets_of
 
 
-class _CancelledError(Exception):
+class Oversized(BaseException):
+    """A job's samples are far larger than those that it was sized by."""
+
+
+class _Cancelled(BaseException):
     pass
 
 
+class Done(NamedTuple):
+    """What a job has made."""
+
+    batches: Any
+    """As the back end packed them."""
+    bounds: Array
+    """Batch i was to have the samples bounds[i]..bounds[i + 1]-1."""
+    kept: Array | None
+    """The samples that it has, if not all."""
+    rows: Array
+    errors: dict[int, Exception]
+    """By sample."""
+    clocks: list[Clock]
+
+
 class Job:
+    """It knows no kind of field: it cuts its samples into runs, and finds and leaves out those that fail."""
+
     def __init__(
-        self, pipeline: Pipeline, pool: BufferPool, schedule: Schedule, first: int, stop: int
+        self, pipeline: Pipeline, backend: Backend, schedule: Schedule, steps: range, size: JobSize
     ) -> None:
-        self._pipeline, self._pool, self._schedule, self._steps = pipeline, pool, schedule, (first, stop)
-        self.cancelled = False
-        self.errors: dict[int, DataError] = {}
-        """Of unreadable samples."""
-        self.clocks: list[Clock] = []
-        self._batches: Batches | None = None
-        self._failure: BaseException | None = None
-        self._unfinished = 0
-        self._lock = threading.Lock()
-        self._done = threading.Event()
+        self._pipeline, self._backend = pipeline, backend
+        self._schedule, self._steps, self._size = schedule, steps, size
+        self._room = size.most_bytes if len(steps) > 1 else math.inf
+        self._runs: list[tuple[Array | slice, list[Any]]] = []
+        self._errors: dict[int, Exception] = {}
+        self._end = math.inf
+        """No sample from here on is needed, since an error will be raised before it."""
+        self._clocks: list[Clock] = []
+        self._outcome: Done | BaseException | None = None
+        self._lock, self._ended = threading.Lock(), threading.Event()
 
-    def start(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
-        self._find_rows()
-        self._share_out(submit, tasks)
+    def start(
+        self, submit: Callable[[threads.Task], None], buffers: BufferPool, is_wanted: Callable[[], object]
+    ) -> None:
+        """The job stops early once `is_wanted` returns None."""
+        self._is_wanted = is_wanted
+        if self._pipeline.is_quick and self._size.tasks == 1:
+            # For small images in memory, shuffling would be a third of the work of the thread that iterates.
+            submit(functools.partial(self._guarded, self._share_out, threads.run_here, buffers))
+        else:
+            self._guarded(self._share_out, submit, buffers)
 
-    def result(self) -> Batches:
-        self._done.wait()
-        if self._failure is not None:
-            raise self._failure
-        assert self._batches is not None
-        return self._batches
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
 
-    def _find_rows(self) -> None:
-        schedule = self._schedule
-        self.span = span = schedule.span(*self._steps)
-        self.bounds = offsets_of(span.counts)
-        """Batch i has the samples bounds[i]..bounds[i + 1]-1."""
-        self._batch_of = np.repeat(np.arange(len(span.counts)), span.counts)
-        self._places = (
-            np.arange(len(span.rows)) - self.bounds[self._batch_of] if span.places is None else span.places
-        )
-        self._capacity = math.prod(schedule.batch_shape) if schedule.padded else int(span.counts.max())
-        self._outputs = {
-            feed: [self._output(feed, shape) for shape in feed.usual_shapes] for feed in self._pipeline.feeds
-        }
+    def result(self) -> Done:
+        self._ended.wait()
+        if isinstance(self._outcome, Done):
+            return self._outcome
+        raise self._outcome or RuntimeError("the loader was stopped while it was being iterated")
 
-    def _share_out(self, submit: Callable[[threads.Task], None], tasks: int) -> None:
-        rows = self.span.rows
-        for name, source in self._pipeline.reading_ahead.items():
-            column: Any = source.column
-            column.prefetch(source.locate(self._to_read(name)))
-        self._unfinished = tasks = max(min(tasks, len(rows)), 1)
+    def _guarded(self, work: Callable[..., None], *arguments: Any) -> None:
+        try:
+            self._check()
+            work(*arguments)
+        except _Cancelled:
+            self._ended.set()
+        except BaseException as error:
+            self._outcome = self._outcome or error
+            self._ended.set()
+            if not isinstance(error, Exception | Oversized) and not threads.is_worker():
+                raise  # Such as Ctrl-C, while this job is only being started ahead.
+
+    def _share_out(self, submit: Callable[[threads.Task], None], buffers: BufferPool) -> None:
+        schedule, pipeline, backend = self._schedule, self._pipeline, self._backend
+        self._picks = picks = schedule.picks(self._steps.start, self._steps.stop)
+        count = len(picks.rows)
+        if pipeline.by_row:
+            self._layout = Layout(np.ones(count, np.int64))
+        else:
+            self._layout = Layout(
+                picks.counts, schedule.batch_shape if schedule.padded else None, picks.places
+            )
+        self._reserved = [backend.reserve(field, self._layout, buffers) for field in pipeline.fields]
+        unread = backend.prefetch(picks.rows)
+        self._unfinished = tasks = max(min(-(-self._size.tasks * unread // max(count, 1)), count), 1)
         for task in range(tasks):
             submit(
-                functools.partial(self._guarded, task * len(rows) // tasks, (task + 1) * len(rows) // tasks)
+                functools.partial(
+                    self._guarded, self._task, task * count // tasks, (task + 1) * count // tasks
+                )
             )
 
-    def run_here(self) -> None:
-        """In place of `start`, for a job so small that a thread would cost more than it saves."""
-        self._find_rows()
-        self._unfinished = 1
-        self._run(0, len(self.span.rows))
+    def _task(self, start: int, stop: int) -> None:
+        clock, chains = Clock(), self._picks.chains
+        self._clocks.append(clock)
+        for source in self._pipeline.sources.values():
+            source.column.check()
+        while start < stop:
+            # A little over the usual length, rather than leave a short run for the end.
+            end = start + self._backend.run_length()
+            end = stop if 4 * (stop - end) < end - start else end
+            if chains is not None:
+                end = start + int(np.append(chains[start:end] != chains[start], True).argmax())
+            self._attempt(slice(start, end), clock)
+            start = end
+        with self._lock:
+            self._unfinished -= 1
+            if self._unfinished:
+                return
+        self._check()
+        done = self._finish()
+        clock.lap("assemble")
+        self._outcome = done
+        self._ended.set()
 
-    def _guarded(self, start: int, stop: int) -> None:
-        with bus_errors.reported_to(self._lose_file):
-            self._run(start, stop)
-
-    def _lose_file(self) -> None:
-        self._failure = self._pipeline.lost_file()
-        self._done.set()
-
-    def _run(self, start: int, stop: int) -> None:
-        clock = Clock()
-        self.clocks.append(clock)
+    def _attempt(self, numbers: slice | Array, clock: Clock) -> None:
+        """Run the samples `numbers`, or as many of them as can be."""
+        if self._end < math.inf:
+            numbers = _listed(numbers)[_listed(numbers) < self._end]
+        if not len(self._picks.rows[numbers]):
+            return
         try:
-            self._render(start, stop, clock)
-            with self._lock:
-                self._unfinished -= 1
-                if self._unfinished:
-                    return
-            self._check()
-            self._batches, self._outputs = self._finish(), {}
-            clock.lap("assemble")
-        except _CancelledError:
-            self._failure = self._failure or RuntimeError("the loader was closed while it was being iterated")
-        except BaseException as error:
-            self._failure = self._failure or error
-        self._done.set()
+            self._runs.append((numbers, self._run(numbers, clock)))
+            return
+        except RowErrors as failed:
+            errors = dict(failed.errors)
+        except (ConnectionError, TimeoutError):
+            raise  # No row is at fault, and each attempt has waited through its retries.
+        except Exception as error:
+            errors = {0: error} if len(_listed(numbers)) == 1 else {}
+        listed = _listed(numbers)
+        for place, cause in errors.items():
+            self._fail(int(listed[place]), cause)
+        for rest in [np.delete(listed, list(errors))] if errors else np.array_split(listed, 2):
+            self._attempt(rest, clock)
 
-    def _render(self, start: int, stop: int, clock: Clock) -> None:
-        span, cuts = self.span, [start, stop]
-        if span.owners is not None:
-            cuts[1:1] = (np.flatnonzero(np.diff(span.owners[start:stop])) + start + 1).tolist()
-        for low, high in itertools.pairwise(cuts) if start < stop else ():
-            self._check()
-            chain = (
-                self._pipeline.chain
-                if span.owners is None
-                else self._schedule.chain_of(int(span.owners[low]))
+    def _run(self, numbers: slice | Array, clock: Clock) -> list[Any]:
+        """Each field's part."""
+        self._check()
+        pipeline, picks, spent = self._pipeline, self._picks, 0
+
+        def spend(nbytes: int) -> None:
+            nonlocal spent
+            spent += nbytes
+            if spent > self._room:
+                raise Oversized
+
+        chain = (
+            pipeline.chain if picks.chains is None else self._schedule.chain(int(picks.chains[numbers][0]))
+        )
+        calls = Calls(
+            picks.keys[numbers],
+            pipeline.options.workers,
+            self._check,
+            epoch=self._schedule.epoch,
+            seed=self._schedule.seed,
+        )
+        samples = Samples(picks.rows[numbers], numbers, chain, calls, clock, spend)
+        # Waiting for a disk or the GIL says nothing of a sample, but users' Python may well wait for its work.
+        timer = time.perf_counter if pipeline.calls_python else time.thread_time
+        began = timer()
+        parts = [field.run(samples, own) for field, own in zip(pipeline.fields, self._reserved, strict=True)]
+        pipeline.cost.record(len(samples), timer() - began, spent)
+        self._room -= spent
+        return parts
+
+    def _fail(self, sample: int, error: Exception) -> None:
+        with self._lock:
+            self._errors[sample] = error
+            if not self._pipeline.skips(error):
+                self._end = min(self._end, sample)
+
+    def _finish(self) -> Done:
+        runs, layout, picks = self._runs, self._layout, self._picks
+        runs.sort(key=lambda run: run[0].start if isinstance(run[0], slice) else run[0][0])
+        if self._errors:
+            layout = layout.keeping(
+                np.concatenate([_listed(slice(0, 0)), *(_listed(run[0]) for run in runs)])
             )
-            part = slice(low, high)
-            samples = Samples(
-                span.rows[part],
-                span.keys[part],
-                self._batch_of[part],
-                self._places[part],
-                chain,
-                clock,
-                self._check,
-            )
-            for feed, outputs in self._outputs.items():
-                feed.render(samples, outputs, self._rendering)
-            self.errors.update({low + sample: error for sample, error in samples.errors.items()})
-
-    def _to_read(self, name: str) -> Array:
-        """The rows of a column that the job will ask for."""
-        return self.span.rows
-
-    def _output(self, feed: Feed, usual: Shape) -> Any:
-        interleaved = self._pipeline.options.layout != "chw"
-        return ImageOutput(self._pool, len(self.span.counts), self._capacity, usual, feed.dtype, interleaved)
-
-    def _rendering(self, feed: Feed, samples: Samples, rows: Array) -> Rendering:
-        return Rendering(feed, samples, rows)
-
-    def _finish(self) -> Batches:
-        rendered = {feed: [view.batches() for view in views] for feed, views in self._outputs.items()}
-        return assemble(self._pipeline, self._schedule, self.span, self._places, rendered, self.errors)
+        parts = [[run[1][place] for run in runs] for place in range(len(self._reserved))]
+        batches = collate(self._pipeline, layout, picks.keys, parts, self._reserved, self._errors)
+        self._runs, self._reserved = [], []
+        bounds = Layout(picks.counts).bounds
+        return Done(self._backend.pack(batches), bounds, layout.kept, picks.rows, self._errors, self._clocks)
 
     def _check(self) -> None:
-        if self.cancelled or self._failure is not None or threads.exiting.is_set():
-            raise _CancelledError
+        if self._is_wanted() is None or self._outcome is not None or threads.exiting.is_set():
+            raise _Cancelled
+
+
+def _listed(numbers: slice | Array) -> Array:
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, slice) else numbers

@@ -1,157 +1,191 @@
 """Which jobs are under way: those that live iterators need now, and the next few of each."""
 
-import math
+import bisect
 import threading
+import time
 import weakref
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 
-from feedline.engine import bus_errors, threads
-from feedline.engine.delivery import Cut, Delivery
+from feedline.engine import threads
 from feedline.engine.job import Job
-from feedline.native.buffers import BufferPool
+from feedline.engine.sizing import JobSize
 from feedline.order.schedule import Schedule
 
-# A task is long enough that its Python is a few percent of it, and short enough to keep all threads level.
-_TASK_WORK = 64 << 20
-_SMALLEST_TASK_WORK = 2 << 20
-_MOST_BATCHES_A_JOB = 1024
-_PREFETCH_BYTES = 1 << 30
-# As a process's loaders come to hold this much between them, new ones work in ever smaller jobs.
-_BYTES_OF_ALL_LOADERS = 4 << 30
+# A loader that has not been read for this long gives up what it has prefetched.
+_IDLE_SECONDS = 5.0
 
-Key = tuple[Hashable, int]
-
-_pools: weakref.WeakValueDictionary[int, BufferPool] = weakref.WeakValueDictionary()
+_everywhere: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
 
 
-class _Entry(NamedTuple):
+@dataclass(eq=False)
+class Ticket:
+    """A job goes on for as long as someone holds its ticket."""
+
     job: Job
-    unclaimed: bytearray
-    """1 for each batch that no iterator has had. A batch is handed out once, since its holder may edit it."""
+    steps: range
+
+
+@dataclass
+class _Progress:
+    """Of one schedule."""
+
+    is_read_in_order: bool
+    tickets: list[Ticket] = field(default_factory=list)
+    """For the jobs that have batches left to hand out. No two overlap."""
+    edges: list[int] = field(default_factory=list)
+    """Where each run of batches that have been handed out begins and ends, rising."""
+
+    def is_taken(self, step: int) -> bool:
+        return bisect.bisect_right(self.edges, step) % 2 == 1
+
+    def next_edge(self, step: int, default: int) -> int:
+        place = bisect.bisect_right(self.edges, step)
+        return self.edges[place] if place < len(self.edges) else default
+
+    def next_free(self, step: int) -> int:
+        return self.next_edge(step, step) if self.is_taken(step) else step
+
+    def mark(self, first: int, stop: int, taken: bool) -> None:
+        low, high = bisect.bisect_left(self.edges, first), bisect.bisect_right(self.edges, stop)
+        self.edges[low:high] = [edge for edge, place in ((first, low), (stop, high)) if place % 2 != taken]
 
 
 class Prefetcher:
-    def __init__(self, delivery: Delivery, thread_count: int) -> None:
-        self._delivery, self._pipeline, self._thread_count = delivery, delivery.pipeline, thread_count
-        self._pool = BufferPool()
-        taken = sum(pool.spare_bytes for pool in list(_pools.values()))
-        self._task_work = int(_TASK_WORK * (1 - taken / _BYTES_OF_ALL_LOADERS))
-        _pools[id(self._pool)] = self._pool
-        self._entries: dict[Key, _Entry] = {}
-        self._wanted: dict[object, list[Key]] = {}
-        self._spent: dict[Hashable, bytearray] = {}
+    """A batch is handed out once, since its holder may edit it. To be read again, it is made again."""
+
+    def __init__(
+        self,
+        workers: threads.Workers,
+        make_job: Callable[[Schedule, range, JobSize], Job],
+        size_of: Callable[[Schedule, int], JobSize],
+        runs_ahead: bool,
+    ) -> None:
+        """`size_of` is also told the number of readers in the process. `runs_ahead` lets it begin the
+        schedule that follows."""
+        self.workers, self._make_job, self._size_of, self._runs_ahead = workers, make_job, size_of, runs_ahead
+        self._progress: dict[Hashable, _Progress] = {}
+        """The schedule that was read last comes last."""
+        self._wanted: dict[object, list[Ticket]] = {}
+        self._last_read = time.monotonic()
         self._lock = threading.RLock()
-        bus_errors.install()
-        self.workers = threads.workers(thread_count)
+        _everywhere.add(self)
+        workers.when_idle(_clear_idle)
 
-    def cut(self, schedule: Schedule) -> Cut:
-        if (cut := self._delivery.cut(schedule, self._thread_count)) is not None:
-            return cut
-        samples = math.prod(schedule.batch_shape)
-        batch_work = samples * self._pipeline.sample_work
-        # A short epoch is still shared among the threads.
-        fair_share = schedule.steps * batch_work // (2 * self._thread_count)
-        task_work = max(min(fair_share, self._task_work), _SMALLEST_TASK_WORK)
-        batches = min(max(task_work // batch_work, 1), _MOST_BATCHES_A_JOB)
-        tasks = min(max(round(batch_work / task_work), 1), samples)
-        job_bytes = max(batches * samples * self._pipeline.sample_bytes, 1)
-        ahead = max(min(max(-(-2 * self._thread_count // tasks), 2), _PREFETCH_BYTES // job_bytes), 1)
-        # Where few large batches are affordable, each is shared among more threads.
-        return Cut(
-            batches,
-            min(max(tasks, 2 * self._thread_count // (ahead + 1)), samples * batches),
-            ahead,
-            job_bytes,
-        )
-
-    def claim(self, reader: object, schedule: Schedule, first: int, stop: int) -> tuple[Job, slice]:
-        """The job that has batch `first`, and the part of it that lies before `stop`. Starts those after it."""
-        cut = self.cut(schedule)
-        number, start = divmod(first, cut.batches)
-        part = slice(start, min(start + stop - first, cut.batches))
-        key = (schedule.identity, number)
-        self._pool.spare_bytes = (cut.ahead + 2) * cut.job_bytes
+    def claim(self, reader: object, schedule: Schedule, first: int, stop: int) -> tuple[Ticket, slice]:
+        """The job that has batch `first`, and its part that lies before `stop`. Starts the jobs after it."""
+        if reader not in self._wanted:
+            _clear_idle(but=self, sparing=1)
+        size = self._size_of(schedule, sum(len(each._wanted) for each in list(_everywhere)))
+        # A thread that waited for the others could be waiting for itself.
+        alone = threads.is_worker() or not self.workers.count
+        if threads.is_worker():
+            size = size._replace(batches=1)
         with self._lock:
-            if key in self._entries and 0 in self._entries[key].unclaimed[part]:
-                del self._entries[key]
-            spent = self._spent_jobs(schedule, cut)
-            if spent[number]:  # The batches are being read once more.
-                last = (stop - 1) // cut.batches
-                spent[number : last + 1] = bytes(last + 1 - number)
-            self._wanted[reader] = [key]
-            upcoming = list(self._upcoming(schedule, number, max(cut.ahead // len(self._wanted), 1)))
-            self._wanted[reader] += [(later.identity, index) for later, index in upcoming]
-            self._evict(schedule, cut.ahead)
-            job, unclaimed = self._start(schedule, number)
-            unclaimed[part] = bytes(len(unclaimed[part]))
-            if 1 not in unclaimed:
-                spent[number] = 1
-            for later in upcoming:
-                try:
-                    self._start(*later)
-                except Exception:
-                    break  # It is raised again if that job is ever asked for.
-            return job, part
-
-    def received(self, schedule: Schedule, first: int) -> None:
-        """The job that has batch `first` is done: forget it if all its batches have an owner."""
-        key = (schedule.identity, first // self.cut(schedule).batches)
-        with self._lock:
-            if key in self._entries and 1 not in self._entries[key].unclaimed:
-                del self._entries[key]
+            progress = self._progress_of(schedule)
+            if progress.is_taken(first):
+                progress.mark(first, stop, False)
+                progress.tickets = [
+                    t for t in progress.tickets if t.steps.stop <= first or stop <= t.steps.start
+                ]
+            if threads.is_worker():
+                progress.tickets = [ticket for ticket in progress.tickets if ticket.job.has_ended]
+            ticket, is_new = self._ticket(schedule, first, size)
+            runs_here = is_new and (alone or size.is_small)
+            if is_new and not runs_here:
+                self._start(ticket, self.workers.submit)
+            stop = min(stop, ticket.steps.stop, progress.next_edge(first, stop))
+            progress.mark(first, stop, True)
+            if progress.next_free(ticket.steps.start) >= ticket.steps.stop:
+                progress.tickets.remove(ticket)
+            self._wanted[reader] = [ticket]
+            count = 0 if alone else max(size.ahead // len(self._wanted), 1)
+            self._wanted[reader] += self._upcoming(schedule, ticket.steps.stop, size, count)
+            self._evict(size.ahead)
+            if runs_here and ticket in progress.tickets:
+                # Another reader may claim the rest of it, and must find it begun.
+                self._start(ticket, threads.run_here)
+                runs_here = False
+        if runs_here:
+            self._start(ticket, threads.run_here)
+        return ticket, slice(first - ticket.steps.start, stop - ticket.steps.start)
 
     def following(self, reader: object) -> Job | None:
         """The job after the one that `reader` last claimed."""
-        keys = self._wanted.get(reader, [])
-        entry = self._entries.get(keys[1]) if len(keys) > 1 else None
-        return None if entry is None else entry.job
+        tickets = self._wanted.get(reader, [])
+        return tickets[1].job if len(tickets) > 1 else None
 
     def leave(self, reader: object) -> None:
         self._wanted.pop(reader, None)
+        self._last_read = time.monotonic()
 
-    def close(self) -> None:
-        for job, _ in list(self._entries.values()):
-            job.cancelled = True
-        self._entries.clear()
-        self._pool.close()
+    def clear(self) -> None:
+        """Give up every job that no reader is waiting for."""
+        self._progress, self._wanted = {}, {reader: [] for reader in list(self._wanted)}
 
-    def _upcoming(self, schedule: Schedule, number: int, count: int) -> Iterator[tuple[Schedule, int]]:
-        """The next jobs that nobody has read yet, running on into the following schedule."""
-        spent = self._spent[schedule.identity]
-        while count and (number := spent.find(0, number + 1)) >= 0:
-            yield schedule, number
-            count -= 1
-        if count and (following := schedule.following()) is not None:
-            jobs = -(-following.steps // self.cut(following).batches)
-            yield from ((following, number) for number in range(min(count, jobs)))
+    def _progress_of(self, schedule: Schedule) -> _Progress:
+        progress = self._progress.pop(schedule.identity, None) or _Progress(schedule.is_read_in_order)
+        self._progress[schedule.identity] = progress
+        return progress
 
-    def _spent_jobs(self, schedule: Schedule, cut: Cut) -> bytearray:
-        if schedule.identity not in self._spent:
-            if len(self._spent) > 2:
-                del self._spent[next(iter(self._spent))]
-            self._spent[schedule.identity] = bytearray(-(-schedule.steps // cut.batches))
-        return self._spent[schedule.identity]
+    def _ticket(self, schedule: Schedule, step: int, size: JobSize) -> tuple[Ticket, bool]:
+        """The job that has a batch which is not taken, and whether it has yet to be started."""
+        progress = self._progress.setdefault(schedule.identity, _Progress(schedule.is_read_in_order))
+        for ticket in progress.tickets:
+            if step in ticket.steps:
+                return ticket, False
+        later = [ticket.steps.start for ticket in progress.tickets if ticket.steps.start > step]
+        steps = range(step, min(step + size.batches, progress.next_edge(step, schedule.steps), *later))
+        progress.tickets.append(Ticket(self._make_job(schedule, steps, size), steps))
+        return progress.tickets[-1], True
 
-    def _start(self, schedule: Schedule, number: int) -> _Entry:
-        key = (schedule.identity, number)
-        if key not in self._entries:
-            cut = self.cut(schedule)
-            first = number * cut.batches
-            stop = min(first + cut.batches, schedule.steps)
-            job = self._delivery.job(self._pool, schedule, first, stop)
-            job.start(self.workers.submit, cut.tasks)
-            self._entries[key] = _Entry(job, bytearray(b"\1" * (stop - first)))
-        return self._entries[key]
+    def _start(self, ticket: Ticket, submit: Callable[[threads.Task], None]) -> None:
+        ticket.job.start(submit, self.workers.buffers, weakref.ref(ticket))
 
-    def _evict(self, schedule: Schedule, spare: int) -> None:
-        """A few unwanted jobs of the present schedule stay, for clients that are visited out of order."""
-        wanted = {key for keys in list(self._wanted.values()) for key in keys}
-        for key in reversed([key for key in self._entries if key not in wanted]):
-            if spare and key[0] == schedule.identity:
-                spare -= 1
+    def _upcoming(self, schedule: Schedule, step: int, size: JobSize, count: int) -> Iterator[Ticket]:
+        """Start the next `count` jobs whose batches nobody has had, running on into the following schedule."""
+        runs_ahead = self._runs_ahead
+        while count:
+            progress = self._progress.get(schedule.identity)
+            step = step if progress is None else progress.next_free(step)
+            if step < schedule.steps:
+                ticket, is_new = self._ticket(schedule, step, size)
+                if is_new:
+                    self._start(ticket, self.workers.submit)
+                yield ticket
+                step, count = ticket.steps.stop, count - 1
+            elif runs_ahead and (following := _following(schedule)) is not None:
+                schedule, step, runs_ahead = following, 0, False
             else:
-                self._entries.pop(key).job.cancelled = True
+                return
 
-    def __del__(self) -> None:
-        self.close()
+    def _evict(self, spare: int) -> None:
+        """A few jobs that no reader wants stay, for clients that are visited out of order."""
+        wanted = {ticket for tickets in list(self._wanted.values()) for ticket in tickets}
+        for age, (identity, progress) in enumerate(reversed(list(self._progress.items()))):
+            unwanted = [ticket for ticket in progress.tickets if ticket not in wanted]
+            kept = [] if progress.is_read_in_order else unwanted[:spare]
+            spare -= len(kept)
+            progress.tickets = [ticket for ticket in progress.tickets if ticket in wanted or ticket in kept]
+            if age > 2 and not progress.tickets:
+                self._progress.pop(identity, None)
+
+
+def _following(schedule: Schedule) -> Schedule | None:
+    try:
+        return schedule.following()
+    except Exception:
+        return None  # It is raised again if that schedule is ever asked for.
+
+
+def _clear_idle(but: Prefetcher | None = None, sparing: int | None = None) -> None:
+    """Free what was prefetched for loaders that nobody reads, except for the last `sparing` to be read."""
+    idle = [each for each in list(_everywhere) if each._progress and not each._wanted and each is not but]
+    idle.sort(key=lambda each: each._last_read, reverse=True)
+    for age, prefetcher in enumerate(idle):
+        is_old = time.monotonic() - prefetcher._last_read > _IDLE_SECONDS
+        if (is_old or (sparing is not None and age >= sparing)) and prefetcher._lock.acquire(blocking=False):
+            try:
+                prefetcher.clear()
+            finally:
+                prefetcher._lock.release()

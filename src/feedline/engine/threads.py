@@ -1,4 +1,4 @@
-"""The worker threads. Loaders that ask for the same number of threads share them."""
+"""The worker threads. Loaders that ask for the same number of threads share them, and their buffers."""
 
 import atexit
 import os
@@ -8,17 +8,25 @@ import time
 import weakref
 from collections.abc import Callable
 
+from feedline.native import scratch
+from feedline.native.buffers import BufferPool
+
 Task = Callable[[], None]
 
 _PATIENCE_SECONDS = 10.0
+# A thread that has had no task for this long gives its working memory back.
+_IDLE_SECONDS = 2.0
 
 
 class Workers:
     """The threads end when the last reference to this object goes. Tasks must not raise."""
 
     def __init__(self, count: int) -> None:
-        self._crew = _Crew(count)
+        self.count, self._crew = count, _Crew(count)
         self.submit: Callable[[Task], None] = self._crew.tasks.put
+        self.when_idle: Callable[[Task], None] = self._crew.chores.add
+        """Have a function called now and then, while there is no task."""
+        self.buffers = self._crew.buffers
         self.forked = False
         """Set in a child process, where these threads do not exist."""
         weakref.finalize(self, self._crew.dismiss).atexit = False
@@ -29,33 +37,30 @@ class Workers:
 class _Crew:
     def __init__(self, count: int) -> None:
         self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self.chores: set[Task] = set()
+        self.buffers = BufferPool()
         self.dismissed = False
         self.busy = [threading.Lock() for _ in range(count)]
         self.threads: list[threading.Thread] = []
+        self._last_task = 0.0
 
     def start(self) -> None:
-        self.threads.extend(map(self._start, self.busy))
+        for busy in self.busy:
+            # A daemon, so that a stuck read cannot keep the process alive. It is given time to end at exit.
+            thread = threading.Thread(target=self._work, args=[busy], name="feedline", daemon=True)
+            thread.start()
+            self.threads.append(thread)
         _crews.add(self)
-
-    def replace(self, thread: threading.Thread) -> None:
-        """Go on without a thread that will never finish its task."""
-        place = self.threads.index(thread)
-        self.busy[place].release()
-        self.threads[place] = self._start(self.busy[place])
 
     def dismiss(self) -> None:
         self.dismissed = True
+        self.buffers.clear()
         for _ in self.threads:
             self.tasks.put(None)
 
-    def _start(self, busy: threading.Lock) -> threading.Thread:
-        # A daemon, so that a stuck read cannot keep the process alive. It is given time to end at exit.
-        thread = threading.Thread(target=self._work, args=[busy], name="feedline", daemon=True)
-        thread.start()
-        return thread
-
     def _work(self, busy: threading.Lock) -> None:
-        while (task := self.tasks.get()) is not None:
+        _this_thread.is_worker = True
+        while (task := self._next_task()) is not None:
             with _starting:
                 busy.acquire()
             if not self.dismissed:
@@ -63,7 +68,27 @@ class _Crew:
             del task
             busy.release()
 
+    def _next_task(self) -> Task | None:
+        try:
+            task = self.tasks.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            return self._tidy
+        self._last_task = time.monotonic()
+        return task
 
+    def _tidy(self) -> None:
+        scratch.release()
+        for chore in list(self.chores):
+            chore()
+        if time.monotonic() - self._last_task >= _IDLE_SECONDS:
+            self.buffers.clear()
+
+
+class _ThisThread(threading.local):
+    is_worker = False
+
+
+_this_thread = _ThisThread()
 _shared: weakref.WeakValueDictionary[int, Workers] = weakref.WeakValueDictionary()
 _crews: weakref.WeakSet[_Crew] = weakref.WeakSet()
 _starting = threading.RLock()
@@ -75,13 +100,13 @@ def workers(count: int) -> Workers:
     return _shared.get(count) or _shared.setdefault(count, Workers(count))
 
 
-def give_up_this_thread() -> None:
-    """For a worker that cannot go on: another takes its place, and this call never returns."""
-    thread = threading.current_thread()
-    for crew in list(_crews):
-        if thread in crew.threads:
-            crew.replace(thread)
-    threading.Event().wait()
+def is_worker() -> bool:
+    return _this_thread.is_worker
+
+
+def run_here(task: Task) -> None:
+    """In place of `Workers.submit`."""
+    task()
 
 
 def join_dismissed(seconds: float = _PATIENCE_SECONDS) -> None:

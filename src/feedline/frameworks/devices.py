@@ -17,6 +17,10 @@ from feedline.native.machine import available_memory
 _MOST_JOBS_QUEUED = 3
 
 
+class KernelFault(RuntimeError):
+    """A kernel has failed to run, or has given other pixels than the CPU's."""
+
+
 class Device:
     """The host standing in for a GPU, which is where Triton's interpreter runs kernels."""
 
@@ -66,8 +70,9 @@ class PinnedHost(Device):
 
     def host_bytes(self, size: int) -> torch.Tensor:
         # A new thread's current device is the first, on which every rank would then open a context.
-        with torch.cuda.device(self.index):
+        with torch.cuda.device(self.index), contextlib.suppress(RuntimeError):
             return torch.empty(_whole(size), dtype=torch.uint8, device="cpu", pin_memory=True)
+        return super().host_bytes(size)  # Where no more can be pinned, copies are slower but as right.
 
     def upload(self, host: torch.Tensor, room: int = 0) -> torch.Tensor:
         return host
@@ -87,16 +92,16 @@ class Cuda(PinnedHost):
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        # A loop that never waits for the GPU would otherwise queue jobs until no memory was left.
+        # A loop that never waits for the GPU would otherwise queue jobs until no memory was left. It is the
+        # loop's own stream that must catch up: a block is not free until that has finished with it.
         if len(self._queued) == _MOST_JOBS_QUEUED:
             self._queued[0].synchronize()
+        self._queued.append(torch.cuda.current_stream(self.index).record_event())
         with super().working(), torch.cuda.device(self.index), torch.cuda.stream(self._stream):
             yield
 
     def mark(self) -> Any:
-        event = self._stream.record_event()
-        self._queued.append(event)
-        return event
+        return self._stream.record_event()
 
     def consumer(self) -> int:
         # What Triton itself asks. The public call builds a Stream, which takes longer than a small batch.

@@ -28,6 +28,7 @@ class Sharding:
                 f"{type(sampler).__name__} may draw other rows on each rank, so shards would overlap: use shuffle=True "
                 "or fl.Weighted with seed=, or give it a generator that is seeded alike on all ranks"
             )
+        self._sampler_shards = sampler_shards
         self._owes_warning = shard is None and not sampler_shards
         self._found: dict[int, tuple[int, int]] = {}
         """By process, since a child that inherits the loader may be another rank."""
@@ -48,6 +49,15 @@ class Sharding:
                 "correct them, or pass shard=(rank, world_size)"
             )
         return ALONE if launch is None else (launch.rank, launch.world_size)
+
+    def has_peers(self) -> bool:
+        """Whether other ranks load the rest of each epoch."""
+        return self._sampler_shards or self.current() != ALONE
+
+    def lone_rank(self) -> int | None:
+        """The rank of a process that is one of several, but whose loader knows nothing of the others."""
+        launch = None if self.is_asked_for else current_launch()
+        return launch.rank if launch is not None and launch.world_size > 1 else None
 
     def begin(self) -> None:
         """An iteration starts. The first that finds several ranks settles the matter.

@@ -1,66 +1,87 @@
 """Output memory that is reused once nothing refers to it. Fresh pages cost as much as rendering into them."""
 
 import contextlib
-import weakref
-from collections import deque
+import mmap
+import sys
+import threading
 
 import numpy as np
 
 from feedline.aliases import Array
 
+_MOST_REMEMBERED = 256
+# From here up, memory comes straight from the system, since `malloc` would not give it back.
+_LEAST_MAPPED = 256 << 10
+
 
 def aligned_bytes(length: int) -> Array:
     """Uninitialised memory that starts on a cache line."""
-    memory = np.empty(length + 64, np.uint8)
+    return _aligned(np.empty(length + 64, np.uint8), length)
+
+
+def is_unused(owners: list[Array], place: int) -> bool:
+    """Whether the list alone refers to one of its arrays.
+
+    NumPy makes the owning array the base of every view, however many views lie between, and tensors hold
+    the view that they wrap. A finalizer would tell the same, but can swallow a Ctrl-C.
+    """
+    return _references(owners, place) == _UNUSED
+
+
+class BufferPool:
+    """It never holds more than was once in use at the same time. Any thread may lease."""
+
+    def __init__(self) -> None:
+        self._owners: list[Array] = []
+        """In use or not; the one leased last comes last."""
+        self._lock = threading.Lock()
+
+    def lease(self, length: int) -> Array:
+        """64-byte aligned bytes, which are leased again only when no view or tensor of them is left."""
+        with self._lock:
+            owners = self._owners
+            unused = [place for place in range(len(owners)) if is_unused(owners, place)]
+            fitting = [place for place in unused if length + 64 <= len(owners[place]) <= 2 * length + 64]
+            if fitting:
+                owners.append(owners.pop(fitting[-1]))
+            else:
+                self._drop(unused, length)
+                owners.append(_allocate(length + 64))
+                del owners[:-_MOST_REMEMBERED]
+            return _aligned(owners[-1], length)
+
+    def clear(self) -> None:
+        """Give back what is unused now, and the rest as soon as it is."""
+        self._owners = []
+
+    def _drop(self, unused: list[int], length: int) -> None:
+        """Make room for `length` bytes, among the buffers that have been unused for longest."""
+        for dropped, place in enumerate(unused):
+            if length <= 0:
+                return
+            length -= len(self._owners.pop(place - dropped))
+
+
+def _allocate(length: int) -> Array:
+    if length < _LEAST_MAPPED:
+        return np.empty(length, np.uint8)
+    try:
+        memory = mmap.mmap(-1, length, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"no memory is left for batches of {length:,} bytes") from error
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
+
+
+def _aligned(memory: Array, length: int) -> Array:
     start = -memory.ctypes.data % 64
     return memory[start : start + length]
 
 
-class BufferPool:
-    _MOST_SPARE = 64
-
-    def __init__(self) -> None:
-        # A deque needs no lock, which matters because buffers come back from inside any thread's garbage.
-        self._free: deque[Array] = deque()
-        self.spare_bytes = 0
-        """About how much unused memory is kept."""
-
-    def lease(self, length: int) -> Array:
-        """64-byte aligned bytes. They return to the pool when the last view or tensor made of them goes."""
-        with contextlib.suppress(IndexError):
-            for _ in range(len(self._free)):
-                memory = self._free.pop()
-                if length <= len(memory) <= 2 * length:
-                    return np.asarray(_Lease(memory, length, self))
-                self._free.appendleft(memory)
-        return np.asarray(_Lease(aligned_bytes(length), length, self))
-
-    def close(self) -> None:
-        self.spare_bytes = 0
-        self._free.clear()
-
-    def take_back(self, memory: Array) -> None:
-        self._free.append(memory)
-        # No global is used here, since the last batches may go while the interpreter is clearing its modules.
-        try:
-            while len(self._free) * len(memory) > self.spare_bytes or len(self._free) > self._MOST_SPARE:
-                self._free.popleft()
-        except IndexError:
-            return
+def _references(arrays: list[Array], place: int) -> int:
+    return sys.getrefcount(arrays[place])
 
 
-class _Lease:
-    """The owner of a buffer's views. A finalizer on an array would fire while slices of it still lived."""
-
-    def __init__(self, memory: Array, length: int, pool: BufferPool) -> None:
-        self._memory, self._pool = memory, weakref.ref(pool)
-        self.__array_interface__ = {
-            "version": 3,
-            "shape": (length,),
-            "typestr": "|u1",
-            "data": (memory.ctypes.data, False),
-        }
-
-    def __del__(self) -> None:
-        if (pool := self._pool()) is not None:
-            pool.take_back(self._memory)
+_UNUSED = _references([np.empty(0)], 0)

@@ -1,11 +1,11 @@
 """Working memory that a thread uses again, since fresh pages cost more than the copies made into them."""
 
-import sys
 import threading
 
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.native.buffers import is_unused
 
 _LARGEST_KEPT = 64 << 20
 _KEPT_A_PURPOSE = 2  # A caller still holds one result while the next is made.
@@ -19,7 +19,7 @@ def scratch(purpose: str, size: int, whole: bool = False) -> Array:
     """
     kept: list[Array] = vars(_local).setdefault(purpose, [])
     for place in range(len(kept)):
-        if _references(kept, place) == _UNUSED:
+        if is_unused(kept, place):
             if len(kept[place]) >= size:
                 return kept[place][: None if whole else size]
             del kept[place]
@@ -30,9 +30,6 @@ def scratch(purpose: str, size: int, whole: bool = False) -> Array:
     return fresh[: None if whole else size]
 
 
-def _references(arrays: list[Array], place: int) -> int:
-    # NumPy makes the owning array the base of every view, however many views lie between.
-    return sys.getrefcount(arrays[place])
-
-
-_UNUSED = _references([np.empty(0)], 0)
+def release() -> None:
+    """Give back this thread's memory."""
+    vars(_local).clear()

@@ -49,9 +49,21 @@ def default_threads() -> int:
 
 
 def _launches() -> Iterator[Launch]:
-    for ask in _LAUNCHERS:
-        if (launch := ask()) is not None:
-            yield launch
+    # What is typed into `srun --pty bash` runs in the first task alone, yet inherits all of SLURM's variables.
+    in_slurm_shell = "SLURM_PTY_PORT" in os.environ
+    launches = [launch for ask in _LAUNCHERS if (launch := ask()) is not None]
+    if in_slurm_shell:
+        launches = [each for each in launches if each.launcher != "SLURM" and not _is_slurms_pmi(each)]
+    # A platform may number its nodes by RANK and WORLD_SIZE, and leave the ranks to a launcher inside each.
+    # torchrun's own come with LOCAL_WORLD_SIZE.
+    if any(each.launcher in ("Paddle", "MindSpore", "MPI") and each.world_size > 1 for each in launches):
+        launches.sort(key=lambda each: each.launcher == "torchrun" and each.on_node is None)
+    return iter(launches)
+
+
+def _is_slurms_pmi(launch: Launch) -> bool:
+    """`mpiexec`, typed into such a shell, tells how many ranks the node has. SLURM's PMI does not."""
+    return launch.launcher == "MPI" and launch.on_node is None
 
 
 def _torch() -> Launch | None:
@@ -134,9 +146,6 @@ def _slurm() -> Launch | None:
     # Only `srun` sets the step's variables. An sbatch script has SLURM_NTASKS too, but is one process.
     launch = _from_variables("SLURM", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
     if launch is None or not 0 <= (_number("SLURM_STEP_ID") or 0) < _FIRST_SPECIAL_STEP:
-        return None
-    # What is typed into `srun --pty bash` runs in the first task alone.
-    if "SLURM_PTY_PORT" in os.environ:
         return None
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))  # "8(x3),4"
     by_node = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]

@@ -1,9 +1,12 @@
 """The global order of an epoch: which row stands at each position."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from feedline.aliases import Array
 from feedline.errors import whole_number
@@ -53,26 +56,102 @@ def shuffled_in_blocks(order: Order, offsets: Array, key: np.uint64) -> Order:
     return Order(order.length, rows_at)
 
 
-class Repeated:
-    """A sampler for repeated augmentation (Hoffer et al., 2020): shuffled rows, each `times` times in a row.
+def independently(key: np.uint64, population: int, rate: float) -> Array:
+    """Rising numbers below `population`, each drawn with probability `rate`. The gaps are geometric."""
+    if rate >= 1:
+        return np.arange(population)
+    scale, count = math.log1p(-rate), int(1.1 * rate * population) + 64
+    while True:
+        gaps = np.minimum(np.log1p(-streams.uniforms_at(key, np.arange(count))) / scale, population)
+        drawn = np.cumsum(gaps.astype(np.int64) + 1) - 1
+        if drawn[-1] >= population:
+            return drawn[drawn < population]
+        count *= 2
+
+
+class Rows(ABC):
+    """What an order may ask of the data set."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def groups(self, column: str) -> dict[Any, Array | range]:
+        """The rows that have each value of a column."""
+
+    @abstractmethod
+    def lengths(self, column: str | None) -> Array:
+        """Of each row of a ragged column: by default, of the tokens."""
+
+    @abstractmethod
+    def image_sizes(self) -> Array:
+        """(rows, 2): the height and width of each image."""
+
+
+class Sampler(ABC):
+    """One of our own samplers: a pure function of the seed and the epoch."""
+
+    @abstractmethod
+    def order(self, rows: Rows, seed: int, epoch: int) -> Order: ...
+
+    @abstractmethod
+    def identity(self) -> list[Array]:
+        """Numbers that tell it from other samplers, for the fingerprint of a loader's state."""
+
+    def check(self, rows: Rows) -> None:  # noqa: B027
+        """Raise if it does not fit the data set."""
+
+
+class Repeated(Sampler):
+    """A sampler for repeated augmentation (Hoffer et al., 2020): shuffled rows, each several times running.
 
     Each repeat has draws of its own. An epoch keeps its usual length, and so sees a share of the rows.
+
+    Parameters
+    ----------
+    times : int
+        How often each row comes.
+
+    Examples
+    --------
+    >>> (batch,) = fl.Loader(fl.from_arrays(x=np.arange(6)), 6, sampler=fl.Repeated(3))
+    >>> len(set(batch.x[:3])), len(set(batch.x))
+    (1, 2)
     """
 
     def __init__(self, times: int = 3) -> None:
         self.times = whole_number("times", times, 1)
 
-    def order(self, key: np.uint64, length: int) -> Order:
+    def order(self, rows: Rows, seed: int, epoch: int) -> Order:
+        key, length = streams.stream(seed, "order", epoch), len(rows)
         return Order(length, lambda positions: streams.shuffled(key, length, positions // self.times))
 
+    def identity(self) -> list[Array]:
+        return [np.array([self.times])]
 
-class Weighted:
-    """A sampler that draws `num_samples` rows an epoch (by default, as many as there are), in proportion to weights.
 
-    All ranks make one global draw, which is then sharded.
+class Weighted(Sampler):
+    """A sampler that draws rows in proportion to weights. All ranks make one draw, which is then sharded.
+
+    Parameters
+    ----------
+    weights : array-like of float
+        One for each row, none negative.
+    num_samples : int, optional
+        The rows of an epoch. By default as many as there are or, without replacement, as have weight.
+    replacement : bool
+        Whether a row can come more than once. Its repeats are augmented differently.
+
+    Examples
+    --------
+    >>> (batch,) = fl.Loader(fl.from_arrays(x=np.arange(3)), 4, sampler=fl.Weighted([0, 1, 0], num_samples=4))
+    >>> batch.x.tolist()
+    [1, 1, 1, 1]
     """
 
-    def __init__(self, weights: Any, num_samples: int | None = None, replacement: bool = True) -> None:
+    def __init__(
+        self, weights: npt.ArrayLike, num_samples: int | None = None, replacement: bool = True
+    ) -> None:
         self.weights = np.array(np.asarray(weights), np.float64)
         if self.weights.ndim != 1 or not np.isfinite(self.weights).all() or (self.weights < 0).any():
             raise ValueError("weights must be a flat list of finite numbers, none negative: one for each row")
@@ -88,7 +167,19 @@ class Weighted:
             )
         self._cumulative = np.cumsum(self.weights / self.weights.max())
 
-    def order(self, key: np.uint64) -> Order:
+    def order(self, rows: Rows, seed: int, epoch: int) -> Order:
+        return self.draw(streams.stream(seed, "order", epoch))
+
+    def identity(self) -> list[Array]:
+        return [self.weights, np.array([self.num_samples, self.replacement])]
+
+    def check(self, rows: Rows) -> None:
+        if len(self.weights) != len(rows):
+            raise ValueError(
+                f"sampler has {len(self.weights):,} weights, but the data set has {len(rows):,} rows"
+            )
+
+    def draw(self, key: np.uint64) -> Order:
         if self.replacement:
             total = self._cumulative[-1]
             return Order(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from feedline.aliases import Array
 
 
-class Span(NamedTuple):
+class Picks(NamedTuple):
     """The samples of consecutive batches."""
 
     rows: Array
@@ -17,8 +17,8 @@ class Span(NamedTuple):
     """The number of samples in each batch."""
     places: Array | None = None
     """Each sample's place in its padded batch. By default they fill it from the front."""
-    owners: Array | None = None
-    """Each sample's client, where clients have transforms of their own."""
+    chains: Array | None = None
+    """What to ask `Schedule.chain` for each sample's transforms, where they differ."""
 
 
 class Schedule(ABC):
@@ -26,18 +26,23 @@ class Schedule(ABC):
     """Equal for schedules of the same batches, so that what was prefetched is found again."""
     steps: int
     batch_shape: tuple[int, ...]
-    """Of a full batch: (batch size,), or (clients, batch size)."""
-    padded: bool
+    """Of the largest batch: (batch size,), or (clients, batch size)."""
+    padded: bool = False
     """Whether every batch has that shape, and a field `valid`."""
+    seed: int = 0
+    epoch: int = 0
+    """Or the round."""
+    is_read_in_order = True
+    """Otherwise, batches that were prefetched and passed over may yet be asked for."""
 
     @abstractmethod
-    def span(self, first: int, stop: int) -> Span:
-        """Batches first..stop-1."""
+    def picks(self, first: int, stop: int) -> Picks:
+        """Batches first..stop-1. It is called from any thread."""
 
-    @abstractmethod
     def following(self) -> "Schedule | None":
         """What will probably be asked for next."""
+        return None
 
-    def chain_of(self, owner: int) -> Any:
-        """The transforms of one of `Span.owners`."""
+    def chain(self, number: int) -> Any:
+        """The Chain that one of `Picks.chains` stands for."""
         raise NotImplementedError

@@ -1,17 +1,35 @@
 """Which positions of an epoch's global order each rank takes at each step."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from feedline.aliases import Array
 
-LAST_MODES = ("keep", "drop", "pad")
+Last: TypeAlias = Literal["keep", "drop", "pad"]
+LAST_MODES = get_args(Last)
+
+
+class Division(ABC):
+    """One rank's part of an epoch, from some position on. Its length is the steps, which all ranks share."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def reached(self, steps: int) -> int:
+        """Where all ranks are after so many steps: the start for the rest, at any world size."""
+
+    @abstractmethod
+    def positions(self, first: int, stop: int) -> tuple[Array, Array]:
+        """This rank's positions in steps first..stop-1, and how many of them each step has."""
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Division):
     """Step s covers global positions start + [sG, (s + 1)G), where G is the batch size times the world size."""
 
     total: int
@@ -28,7 +46,8 @@ class Steps:
                 f'last="drop" leaves no batch: there are {self.total} samples, and a step takes '
                 f'{self.batch_size * self.world_size}. Use last="keep" or a smaller batch'
             )
-        if self.last == "keep" and closing and closing[-1] < self.world_size:
+        # What is left of a resumed epoch may be less than a sample a rank. Some then take an empty batch.
+        if self.last == "keep" and not self.start and closing and closing[-1] < self.world_size:
             raise ValueError(
                 f"{self.total - self.start} samples cannot give each of {self.world_size} ranks the same number of "
                 f'batches of at most {self.batch_size}. Use last="pad", or last="drop"'
@@ -39,7 +58,6 @@ class Steps:
         return whole + len(closing)
 
     def reached(self, steps: int) -> int:
-        """The global position after so many steps."""
         whole, closing = self._layout()
         return (
             self.start
@@ -48,7 +66,6 @@ class Steps:
         )
 
     def positions(self, first: int, stop: int) -> tuple[Array, Array]:
-        """This rank's positions in steps first..stop-1, and how many of them each step has."""
         whole, closing = self._layout()
         starts = self.start + (np.arange(first, stop) * self.world_size + self.rank) * self.batch_size
         counts = np.full(stop - first, self.batch_size)

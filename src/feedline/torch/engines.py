@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from feedline.aliases import Array
 from feedline.codecs import pillow
@@ -22,10 +21,8 @@ from feedline.columns.cached import CachedImages
 from feedline.columns.encoded import EncodedImages
 from feedline.data.dataset import Dataset
 from feedline.engine.engine import Engine
-from feedline.engine.job import Job
 from feedline.engine.options import Options
 from feedline.io.files import Files
-from feedline.native.buffers import BufferPool
 from feedline.order.schedule import Schedule
 from feedline.torch.stock import picked
 from feedline.transforms.translation import Steps
@@ -33,11 +30,6 @@ from feedline.transforms.translation_rules import Untranslatable
 
 # Some file systems keep times to two seconds.
 _CLOCK_SLACK_NS = 2 * 10**9
-# Up to this much work, as a Pipeline counts it, takes less time than sharing it among threads.
-_WORK_DONE_HERE = 12 << 20
-
-_small_buffers = BufferPool()
-_small_buffers.spare_bytes = 4 * _WORK_DONE_HERE
 
 
 @dataclass
@@ -56,8 +48,6 @@ class _Kept:
                 return engine
         options = Options(
             transform=steps,
-            columns=self.dataset.columns,
-            masks=(),
             framework="torch",
             device="cpu",
             pin_memory=pin_memory,
@@ -69,7 +59,7 @@ class _Kept:
             on_error="raise",
         )
         try:
-            engine = Engine(self.dataset, options)
+            engine = Engine({name: self.dataset.source(name) for name in self.dataset.columns}, options)
         except (TypeError, ValueError) as error:
             raise Untranslatable(str(error)) from None
         # Two, since scripts switch one data set between a training and an evaluation chain.
@@ -82,11 +72,6 @@ _kept: dict[int, _Kept] = {}
 
 def images_of(engine: Engine, schedule: Schedule, samples: int) -> Iterator[Any]:
     """A tensor for each batch."""
-    pipeline = engine.pipeline
-    if pipeline.feeds[0].source.column.resident and samples * pipeline.sample_work <= _WORK_DONE_HERE:
-        job = Job(pipeline, _small_buffers, schedule, 0, schedule.steps)
-        job.run_here()
-        return map(torch.from_numpy, job.result()["image"])
     return map(operator.itemgetter(0), engine.batches(schedule, 0, schedule.steps))
 
 
@@ -139,7 +124,7 @@ def _files(root: Any, folder: Path, paths: list[Any]) -> Files:
 
 
 def _cache_is_stale(engine: Engine, kept: _Kept, rows: Array) -> bool:
-    column = engine.pipeline.feeds[0].column
+    column = engine.pipeline.pictures[0].stored.column
     if not isinstance(column, CachedImages):
         return False
     try:

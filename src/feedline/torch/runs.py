@@ -18,8 +18,6 @@ from feedline.torch.sampling import Block
 from feedline.torch.sources import Images, Listed, parts_of, tensors_of
 from feedline.torch.stock import wrapped
 
-_SPARE_BATCHES = 3
-
 
 class Run:
     def __init__(self, layout: Layout, block: Block, key: np.uint64, position: int) -> None:
@@ -117,7 +115,6 @@ def _interleaved(pieces: Sequence[Any], places: list[Array], pool: BufferPool) -
     if len(shapes := {array.shape[1:] for array in arrays}) > 1:
         raise DataError(f"the parts of the ConcatDataset give samples of unequal shape: {sorted(shapes)}")
     memory = pool.lease(sum(array.nbytes for array in arrays))
-    pool.spare_bytes = max(pool.spare_bytes, _SPARE_BATCHES * len(memory))
     whole = np.ndarray((sum(map(len, arrays)), *shapes.pop()), arrays[0].dtype, memory)
     for array, at in zip(arrays, places, strict=True):
         whole[at] = array

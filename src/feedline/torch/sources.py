@@ -13,7 +13,7 @@ import torch
 from feedline.aliases import Array
 from feedline.columns.dense import DenseColumn
 from feedline.engine.engine import Engine
-from feedline.order.schedule import Schedule, Span
+from feedline.order.schedule import Picks, Schedule
 from feedline.order.steps import offsets_of
 from feedline.torch import engines
 from feedline.torch.stock import as_array, attribute, origin, picked, whole_numbers
@@ -38,9 +38,9 @@ class Listed(Schedule):
         self.identity, self.steps, self.batch_shape = object(), len(counts), (int(counts.max()),)
         self.next: Listed | None = None
 
-    def span(self, first: int, stop: int) -> Span:
+    def picks(self, first: int, stop: int) -> Picks:
         part = slice(self.bounds[first], self.bounds[stop])
-        return Span(self.rows[part], self._keys(part), self.counts[first:stop])
+        return Picks(self.rows[part], self._keys(part), self.counts[first:stop])
 
     def following(self) -> "Listed | None":
         return self.next

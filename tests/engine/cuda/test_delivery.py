@@ -11,7 +11,7 @@ import torch
 
 import feedline as fl
 from feedline import transforms as T
-from feedline.engine.cuda import delivery
+from feedline.engine.cuda import backends
 from feedline.frameworks import devices
 from feedline.render.cuda import passes
 from tests.support.gpu import PLACE, assert_same, check, needs_hardware, on_both
@@ -26,22 +26,22 @@ IMAGE_BYTES = 8 * 8 * 3
 @pytest.fixture
 def small_jobs(monkeypatch):
     """Of eight images."""
-    monkeypatch.setattr(delivery, "_JOB_BYTES", 8 * (4 * IMAGE_BYTES + 8))
+    monkeypatch.setattr(backends, "_JOB_BYTES", 8 << 10)
 
 
 @pytest.fixture
 def staged(monkeypatch):
     """Gets the sizes of the 8-bit images that are to cross the bus."""
-    from feedline.render.cuda.order import Order
+    from feedline.render.cuda.launch import Launch
 
-    sizes, stage = [], Order.stage
+    sizes, stage = [], Launch.stage
 
     def counted(self, crop, *arguments):
         assert crop.dtype == np.uint8
         sizes.extend(map(tuple, crop.sizes.tolist()))
         return stage(self, crop, *arguments)
 
-    monkeypatch.setattr(Order, "stage", counted)
+    monkeypatch.setattr(Launch, "stage", counted)
     return sizes
 
 

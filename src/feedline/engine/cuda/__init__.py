@@ -1,1 +1,1 @@
-"""Delivery to a GPU, or into pinned memory. Imported only when asked for, since it needs PyTorch."""
+"""The back ends for a GPU and for pinned memory. Imported only when asked for, since they need PyTorch."""

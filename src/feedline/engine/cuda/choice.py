@@ -1,16 +1,16 @@
-"""Which delivery a device gets."""
+"""Which back end a device gets."""
 
 import operator
 import os
 
 import torch
 
-from feedline.engine.cuda.delivery import CudaDelivery, ForeignDelivery, PinnedDelivery
-from feedline.engine.delivery import Delivery
+from feedline.engine.backend import Backend
+from feedline.engine.cuda.backends import CudaBackend, ForeignBackend, PinnedBackend
 from feedline.engine.pipeline import Pipeline
 
 
-def device_delivery(pipeline: Pipeline) -> Delivery:
+def device_backend(pipeline: Pipeline) -> Backend:
     options = pipeline.options
     try:
         place = torch.device(options.device)
@@ -21,17 +21,17 @@ def device_delivery(pipeline: Pipeline) -> Delivery:
             f'PyTorch cannot use device="{options.device}": {str(error).splitlines()[0]}'
         ) from None
     if place.type not in ("cpu", "cuda"):
-        return Delivery(pipeline, operator.methodcaller("to", place))
+        return Backend(pipeline, operator.methodcaller("to", place))
 
     gpus = torch.cuda.device_count()  # Unlike `is_available`, this leaves forking possible.
     if place.type == "cpu":
-        return PinnedDelivery(pipeline) if gpus and options.pin_memory else Delivery(pipeline)
+        return PinnedBackend(pipeline) if gpus and options.pin_memory else Backend(pipeline)
     if not gpus and not _is_interpreting():
         cause = "sees none" if torch.backends.cuda.is_built() else "was built without CUDA"
         raise RuntimeError(f'device="{place}" needs a CUDA GPU, but PyTorch {cause}: use device="cpu"')
     if gpus and (place.index or 0) >= gpus:
         raise ValueError(f'device="{place}" does not exist: PyTorch sees {gpus} GPU(s)')
-    return (CudaDelivery if options.framework == "torch" else ForeignDelivery)(pipeline)
+    return (CudaBackend if options.framework == "torch" else ForeignBackend)(pipeline)
 
 
 def _is_interpreting() -> bool:

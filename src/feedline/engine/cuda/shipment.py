@@ -1,6 +1,5 @@
 """A job's batches on their way from the host to tensors: a few blocks of memory, and views into them."""
 
-import contextlib
 import functools
 import itertools
 import operator
@@ -12,8 +11,6 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.engine.assembly import Batches
-from feedline.engine.job import Job
 from feedline.frameworks.devices import Device
 from feedline.frameworks.dlpack import Receiver
 from feedline.frameworks.parcels import Parcel, View
@@ -31,56 +28,51 @@ class Stack(NamedTuple):
     """To convert to."""
 
 
+class Rendered(NamedTuple):
+    """In place of a field's Views, where the GPU renders them."""
+
+    render: Callable[[], torch.Tensor]
+    """Queues the work, and returns the block that it fills."""
+    views: list[list[Stack]]
+
+
 class Shipment:
     """Packed by a worker, and sent by a thread that iterates."""
 
-    def __init__(self, device: Device, bfloat16: bool, receiver: Receiver | None = None) -> None:
-        """With a `receiver`, only what the GPU renders becomes tensors."""
+    def __init__(
+        self, batches: dict[str, Any], device: Device, bfloat16: set[str], receiver: Receiver | None = None
+    ) -> None:
+        """With a `receiver`, only what the GPU renders becomes tensors. Text and dates never do."""
         self.device, self._bfloat16, self._receiver = device, bfloat16, receiver
         self._parcel = Parcel()
         self._makers: list[Callable[[], torch.Tensor]] = [functools.partial(_uploaded, device, self._parcel)]
         self._homes: dict[int, int] = {}
-        self._stacks: dict[str, list[Stack] | tuple[list[Stack], ...]] = {}
-        self._batches: Batches = {}
+        self._stacks: dict[str, list[list[Stack]]] = {}
         self._blocks: list[torch.Tensor] = []
         self._lock = threading.Lock()
+        self.batches: dict[str, list[list[Any]]] = {}
+        """Each field's views. It is complete once sent, and its tensors are read only through `lent`."""
         self.event: Any = None
-
-    def add_block(self, make: Callable[[], torch.Tensor]) -> int:
-        self._makers.append(make)
-        return len(self._makers) - 1
-
-    def add_field(self, name: str, stacks: list[Stack] | tuple[list[Stack], ...]) -> None:
-        """A tuple is the views of each sample."""
-        self._stacks[name] = stacks
-
-    def pack(self, batches: Batches) -> None:
-        """Add these fields, as the last. Text and dates stay NumPy arrays."""
-        for name, values in batches.items():
-            if isinstance(values[0], tuple):
-                self.add_field(name, tuple(map(self._stacked, zip(*values, strict=True))))
-            elif values[0].dtype.kind in "biufc" and self._receiver is None:
-                self.add_field(name, self._stacked(values))
+        for name, views in batches.items():
+            if isinstance(views, Rendered):
+                block = self._add_block(views.render)
+                self._stacks[name] = [[stack._replace(block=block) for stack in view] for view in views.views]
+            elif receiver is None and all(batch.dtype.kind in "biufc" for batch in views[0][:1]):
+                self._stacks[name] = list(map(self._stacked, views))
             else:
-                self._batches[name] = values
-        self._parcel.seal(self.device)
+                self.batches[name] = views
+        self._parcel.seal(device)
 
-    def send(self) -> Batches:
-        """Queue the work, unless that has been done. Read the tensors only through `lent`."""
+    def send(self) -> None:
+        """Queue the work, unless that has been done."""
         with self._lock:
             if self._makers:
                 with self.device.working():
                     blocks = [make() for make in self._makers]
-                    for name, stacks in self._stacks.items():
-                        tensors = functools.partial(self._tensors, name, blocks)
-                        self._batches[name] = (
-                            list(zip(*map(tensors, stacks), strict=True))
-                            if isinstance(stacks, tuple)
-                            else tensors(stacks)
-                        )
+                    for name, views in self._stacks.items():
+                        self.batches[name] = [self._tensors(name, blocks, stacks) for stacks in views]
                     self.event, self._blocks, self._makers = self.device.mark(), blocks, []
                 del self._parcel
-        return self._batches
 
     def lent(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Each batch is safe to use on the stream that is current when it is taken."""
@@ -90,8 +82,12 @@ class Shipment:
                 self.device.lend(self.event, self._blocks)
             yield batch
 
-    def _stacked(self, arrays: Any) -> list[Stack]:
-        if _home(arrays[0]) is None:
+    def _add_block(self, make: Callable[[], torch.Tensor]) -> int:
+        self._makers.append(make)
+        return len(self._makers) - 1
+
+    def _stacked(self, arrays: list[Array]) -> list[Stack]:
+        if not arrays or _home(arrays[0]) is None:
             groups = itertools.groupby(arrays, _FORM)
             return [Stack(0, self._parcel.add_stack(list(group))) for _, group in groups]
         stacks: list[Stack] = []
@@ -101,7 +97,7 @@ class Shipment:
                 stacks.append(Stack(0, self._parcel.add_stack([array])))
                 continue
             if id(home) not in self._homes:
-                self._homes[id(home)] = self.add_block(functools.partial(self.device.upload, home))
+                self._homes[id(home)] = self._add_block(functools.partial(self.device.upload, home))
             view = View(
                 array.ctypes.data - home.data_ptr(), array.dtype, (1, *array.shape), (0, *array.strides)
             )
@@ -112,7 +108,7 @@ class Shipment:
         tensors: list[torch.Tensor] = []
         for block, view, dtype in stacks:
             stack = view.tensor(blocks[block])
-            if name == "image" and self._bfloat16:
+            if name in self._bfloat16:
                 stack = stack.view(torch.bfloat16)
             batches = _unstacked(stack)
             if dtype is not None:
@@ -139,28 +135,6 @@ class _Lease:
     def __init__(self, block: torch.Tensor) -> None:
         self.block = block
         self.__array_interface__ = block.numpy().__array_interface__
-
-
-class ShippedJob(Job):
-    """Rendered on the CPU."""
-
-    def __init__(self, shipment: Shipment, *arguments: Any) -> None:
-        self.shipment = shipment
-        super().__init__(*arguments)
-
-    def result(self) -> Batches:
-        super().result()
-        return self.shipment.send()
-
-    def send_early(self) -> None:
-        """Have the device work on this job while the one before it is in use, if the workers have finished."""
-        if self._done.is_set():
-            with contextlib.suppress(Exception):  # It is raised again if the job is ever asked for.
-                self.result()
-
-    def _finish(self) -> Batches:
-        self.shipment.pack(super()._finish())
-        return {}
 
 
 def _unstacked(stack: torch.Tensor) -> list[torch.Tensor]:

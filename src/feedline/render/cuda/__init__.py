@@ -1,1 +1,1 @@
-"""Plans executed by Triton kernels. Any thread prepares an Launch; the thread that iterates launches it."""
+"""Plans executed by Triton kernels. Any thread prepares a Launch; the thread that iterates launches it."""

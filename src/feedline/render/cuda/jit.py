@@ -1,11 +1,15 @@
 """The one way that a Triton kernel is launched."""
 
+import contextlib
 import functools
 import inspect
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import triton.language as tl
 from triton.runtime import JITFunction
 
@@ -22,9 +26,31 @@ _LARGEST_INTERPRETED_BLOCK = 1 << 13
 _MOST_TILES = 65535
 
 
+_noted = threading.local()
+
+
+@contextlib.contextmanager
+def noting_variants() -> Iterator[set[object]]:
+    """Gets one entry for each way in which a kernel is compiled for this thread's launches in the block."""
+    variants = _noted.variants = set[object]()
+    try:
+        yield variants
+    finally:
+        del _noted.variants
+
+
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any) -> None:
+    if (variants := vars(_noted).get("variants")) is not None:
+        variants.add((kernel.fn, *map(_specialisation, arguments), *settings.items()))
     # Fusing a multiplication with an addition would round otherwise than Pillow does.
     kernel[grid](*arguments, **settings, STAMP=_stamp_of(kernel.fn), enable_fp_fusion=False)
+
+
+def _specialisation(argument: Any) -> object:
+    """What Triton compiles into a kernel of an argument that is not a setting."""
+    if isinstance(argument, int):
+        return argument == 1, argument % 16 == 0, argument >= 1 << 31
+    return argument.dtype if isinstance(argument, torch.Tensor) else type(argument)
 
 
 @functools.cache

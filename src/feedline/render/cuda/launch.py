@@ -1,4 +1,4 @@
-"""An order: all that the GPU needs to render a run of samples, packed on the host and ready to launch."""
+"""A launch: all that the GPU needs to render a run of samples, packed on the host and ready to launch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +36,7 @@ class Launch:
         self._staged: torch.Tensor | None = None
         self._jpegs: Jpegs | None = None
         self._store: DeviceStore | None = None
-        self._kept: tuple[Array, Array] | None = None
+        self._kept: Array | None = None
 
     def decode(self, files: OpenFiles, windows: Array) -> Array:
         """Leave to the GPU those fresh images that it can decode. Returns the others."""
@@ -51,8 +51,8 @@ class Launch:
         self._fresh[which], self._staged = planes.table, self._device.host_bytes(size)
         return Target(planes.table[:, ADDRESS] + self._staged.data_ptr(), stage.dtype.name, interleaved=False)
 
-    def use(self, store: DeviceStore, kept: tuple[Array, Array] | None) -> None:
-        """Keep `store` alive, and offer it `kept`: which fresh images are whole and sound, and their rows."""
+    def use(self, store: DeviceStore, kept: Array | None) -> None:
+        """Keep `store` alive, and offer it the fresh images, which are whole, as the rows `kept`."""
         self._store, self._kept = store, kept
 
     def seal(self, plans: Sequence[Plan], dtype: str, interleaved: bool) -> None:
@@ -78,7 +78,7 @@ class Launch:
         for passes in self._passes:
             passes.launch(device, parcel, Images(self._table.tensor(parcel), 0, block), output)
         if block is not None and self._store is not None and self._kept is not None:
-            self._store.offer(self._kept[1], fresh[self._kept[0]], block)
+            self._store.offer(self._kept, fresh, block)
 
     def _staged_size(self) -> int:
         return 0 if self._staged is None else len(self._staged)

@@ -1,6 +1,7 @@
 """Whole images that stay on the GPU, by row."""
 
 import weakref
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,6 +47,10 @@ class DeviceStore:
         self.has_room = limit != 0
         self.nbytes = 0
         self._held, self._table = np.zeros(rows, bool), np.zeros((rows, FIELDS), np.int64)
+        self.kind: tuple[np.dtype[Any], int] = np.dtype(np.uint8), 3
+        """The dtype and channels of the images."""
+        self.orientations = np.ones(rows, np.int8)
+        """By which EXIF has turned each."""
         self._blocks: list[torch.Tensor] = []
         _everywhere.add(self)
 

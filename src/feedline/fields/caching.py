@@ -13,7 +13,7 @@ from feedline.aliases import Array
 from feedline.codecs.pixels import ADDRESS, HEIGHT, TOP, Pixels
 from feedline.columns.budget import Budget, cache_budget
 from feedline.columns.cached import CachedImages
-from feedline.columns.column import Column, OpenImages
+from feedline.columns.column import Column, ColumnOver, OpenImages
 from feedline.columns.dense import DenseColumn
 from feedline.columns.encoded import DecodingColumn
 from feedline.errors import DataError
@@ -48,26 +48,25 @@ class PixelCache:
             self._whole[id(column)] = CachedImages(column, self.budget)
         return self._whole[id(column)]
 
-    def settled(self, column: Column, transforms: Transforms) -> tuple[Column, Transforms]:
-        """A column to read in place of `column`, and those of `transforms` that are left to apply to it."""
-        start = _unchanging_start(column, transforms) if self._helps(column) else ()
-        if not start:
-            return self.whole(column), transforms
-        return CachedImages(SettledImages(column, start), self.budget), transforms[len(start) :]
+    def with_prefix(self, column: Column, transforms: Transforms) -> tuple[Column, Transforms]:
+        """A column to read in place of `column`, and the first of `transforms`, which it has applied already."""
+        prefix = _unchanging_start(column, transforms) if self._helps(column) else ()
+        return CachedImages(CachedPrefix(column, prefix), self.budget) if prefix else self.whole(
+            column
+        ), prefix
 
     def _helps(self, column: Column) -> bool:
-        return not (column.resident or isinstance(column, DenseColumn)) and self.budget.total > 0
+        in_memory = column.resident or isinstance(column, DenseColumn)
+        return not (in_memory or column.editable or column.calls_python) and self.budget.total > 0
 
 
-class SettledImages(DecodingColumn):
+class CachedPrefix(ColumnOver, DecodingColumn):
     """Images after transforms that draw nothing and keep the dtype."""
 
     def __init__(self, column: Column, transforms: Transforms) -> None:
-        self.column, self.transforms = column, transforms
+        super().__init__(column)
+        self.transforms = transforms
         self._typical = self.planner(np.array([column.shape[:2]]))
-
-    def __len__(self) -> int:
-        return len(self.column)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,12 +79,6 @@ class SettledImages(DecodingColumn):
     @property
     def keeps_scale(self) -> bool:
         return not self._typical.unit_scale and self._typical.dtype == self.dtype
-
-    def prefetch(self, rows: Array) -> None:
-        self.column.prefetch(rows)
-
-    def describe(self, row: int) -> str:
-        return self.column.describe(row)
 
     def planner(self, sizes: Array) -> Planner:
         shapes = Shapes(sizes, (*self.column.shape, 1)[2], self.dtype)
@@ -102,11 +95,11 @@ class SettledImages(DecodingColumn):
         except SizeError as error:
             raise DataError(f"{self.describe(int(rows[error.sample]))}: {error}") from None
         sizes = np.column_stack([planner.heights, planner.widths])
-        return _Settling(sizes, planner.dtype, planner.channels, source, planner, errors=source.errors)
+        return _OpenPrefix(sizes, planner.dtype, planner.channels, source, planner, errors=source.errors)
 
 
 @dataclass
-class _Settling(OpenImages):
+class _OpenPrefix(OpenImages):
     source: OpenImages
     planner: Planner
 
@@ -118,10 +111,10 @@ class _Settling(OpenImages):
         for chunk in self.source.pixels(plan.first.needed()):
             part = slice(start, start := start + len(chunk))
             images: list[Any] = render_arrays(plan[part], chunk)
-            settled = Pixels.of_images(images, self.dtype, self.channels)
-            settled.table[:, TOP:HEIGHT] = corners[part]
-            settled.table[chunk.table[:, ADDRESS] == 0] = 0
-            yield settled
+            prefix = Pixels.of_images(images, self.dtype, self.channels)
+            prefix.table[:, TOP:HEIGHT] = corners[part]
+            prefix.table[chunk.table[:, ADDRESS] == 0] = 0
+            yield prefix
 
 
 def _unchanging_start(column: Column, transforms: Transforms) -> Transforms:
@@ -129,11 +122,11 @@ def _unchanging_start(column: Column, transforms: Transforms) -> Transforms:
     fixed = tuple(itertools.takewhile(_draws_nothing, transforms))
     for length in range(len(fixed), 0, -1):
         try:
-            settled = SettledImages(column, fixed[:length])
+            prefix = CachedPrefix(column, fixed[:length])
         except SizeError:
             continue
-        if settled.keeps_scale and math.prod(settled.shape) <= _MOST_GROWTH * math.prod(column.shape):
-            return settled.transforms
+        if prefix.keeps_scale and math.prod(prefix.shape) <= _MOST_GROWTH * math.prod(column.shape):
+            return prefix.transforms
     return ()
 
 

@@ -1,0 +1,48 @@
+"""The form in which the loop gets a batch: a named tuple, a dict, lists, or what its own function makes."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.engine.backend import Backend
+from feedline.engine.collation import VALID
+from feedline.engine.job import Done
+from feedline.records import record_type
+
+
+def hand_over(backend: Backend, done: Done, part: slice, padded: bool) -> Iterator[Any]:
+    """The batches `part` of a job. Nothing is converted before the loop asks for it."""
+    pipeline = backend.pipeline
+    names = (*pipeline.names, VALID) if padded else pipeline.names
+    if pipeline.by_row:
+        return map(_put_together(backend), _rows_of_each_batch(backend, done, part))
+    values = backend.values(done.batches, names, part)
+    if pipeline.options.collate == "dict":
+        return map(dict, map(functools.partial(zip, names), values))
+    return map(functools.partial(tuple.__new__, record_type("Batch", names)), values)
+
+
+def _rows_of_each_batch(backend: Backend, done: Done, part: slice) -> Iterator[list[dict[str, Any]]]:
+    names, bounds = backend.pipeline.names, done.bounds[part.start : part.stop + 1]
+    is_kept = (
+        np.ones(done.bounds[-1], bool) if done.kept is None else np.isin(range(done.bounds[-1]), done.kept)
+    )
+    for low, high in itertools.pairwise(bounds.tolist()):
+        samples = itertools.compress(backend.values(done.batches, names, slice(low, high)), is_kept[low:high])
+        yield [dict(zip(names, map(_only_row, sample), strict=True)) for sample in samples]
+
+
+def _only_row(batch: Any) -> Any:
+    return tuple(view[0] for view in batch) if isinstance(batch, tuple) else batch[0]
+
+
+def _put_together(backend: Backend) -> Any:
+    collate, pipeline = backend.pipeline.options.collate, backend.pipeline
+    if callable(collate):
+        return collate
+    inputs = pipeline.leader if pipeline.leader in pipeline.names else pipeline.names[0]
+    record = record_type("Batch", ("images" if inputs == pipeline.leader else "inputs", "targets"))
+    return lambda rows: record([row.pop(inputs) for row in rows], rows)

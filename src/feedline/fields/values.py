@@ -1,0 +1,101 @@
+"""Columns that no transform touches: labels, tokens, text and other arrays."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.columns.column import IGNORE, Source
+from feedline.columns.dense import DenseColumn
+from feedline.columns.ragged import padded
+from feedline.errors import DataError, RowErrors
+from feedline.fields.field import Field, Samples, Settings, Views, is_target
+from feedline.fields.layout import Layout
+from feedline.order.steps import offsets_of
+
+_NO_ROWS = np.zeros(0, np.int64)
+
+
+class ValuesField(Field):
+    """Rows of one shape."""
+
+    def __init__(self, name: str, source: Source, settings: Settings) -> None:
+        super().__init__(name, source, settings)
+        self.is_quick = isinstance(source.column, DenseColumn)
+        self.dtype = source.column.dtype
+        if self.fill is None:
+            self.fill = "" if self.dtype.kind in "OSU" else 0
+        elif self.dtype.kind in "biu":
+            _check_fill(name, self.fill, self.dtype)
+
+    def run(self, samples: Samples, reserved: None) -> Any:
+        column, rows = samples.locate(self.source)
+        with self.reading(samples):
+            values = column.take(rows)
+        samples.spend(values.nbytes)
+        return values
+
+    def collate(self, parts: list[Any], layout: Layout, reserved: None) -> Views:
+        return [layout.split(joined(parts, self.source.column.shape, self.dtype), self.fill)]
+
+    @contextlib.contextmanager
+    def reading(self, samples: Samples) -> Iterator[None]:
+        """Within the block, a library's complaint about stored values becomes a DataError with the row's name."""
+        try:
+            yield
+        except (DataError, RowErrors, MemoryError, ConnectionError, TimeoutError):
+            raise
+        except Exception as error:
+            where = self.source.column.describe(int(self.source.locate(samples.rows[:1])[0]))
+            raise DataError(f"column {self.name!r} cannot be read at {where}: {error}") from error
+        samples.clock.lap("read")
+
+
+class RaggedField(ValuesField):
+    """Rows of any length, padded to the longest of their batch."""
+
+    def __init__(self, name: str, source: Source, settings: Settings) -> None:
+        super().__init__(name, source, settings)
+        is_unset = name not in settings.pad and source.column.padding is None
+        if is_unset and is_target(name, source) and self.dtype.kind in "iuf":
+            self.fill, self.dtype = IGNORE, np.dtype(np.int64) if self.dtype.kind == "u" else self.dtype
+
+    def run(self, samples: Samples, reserved: None) -> tuple[Array, Array]:
+        column, rows = samples.locate(self.source)
+        with self.reading(samples):
+            values, lengths = column.unpadded(rows)
+        samples.spend(values.nbytes)
+        return values, lengths
+
+    def collate(self, parts: list[tuple[Array, Array]], layout: Layout, reserved: None) -> Views:
+        values = joined([values for values, _ in parts], self.source.column.shape[1:], self.dtype)
+        values = values.astype(np.int64) if self.dtype.kind != values.dtype.kind == "u" else values
+        lengths = np.concatenate([_NO_ROWS, *(lengths for _, lengths in parts)])
+        return [padded_batches(values, lengths, layout, self.fill)]
+
+
+def values_field(name: str, source: Source, settings: Settings) -> Field:
+    return (RaggedField if source.column.ragged else ValuesField)(name, source, settings)
+
+
+def padded_batches(values: Array, lengths: Array, layout: Layout, fill: Any) -> list[Array]:
+    """The batches of the layout's kept samples, whose rows of `lengths` lie end to end in `values`."""
+    starts = offsets_of(lengths)
+    batches = [
+        padded(values[starts[part.start] : starts[part.stop]], lengths[part], fill) for part in layout.parts
+    ]
+    return layout.padded(batches, fill)
+
+
+def joined(parts: list[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """`shape` and `dtype` are those of a row, for when there is no part."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if parts else np.empty((0, *shape), dtype)
+
+
+def _check_fill(name: str, fill: Any, dtype: np.dtype[Any]) -> None:
+    if not isinstance(fill, int | float | np.number) or np.array(fill).astype(dtype) != fill:
+        raise ValueError(f"pad gives {name!r} the value {fill!r}, which its {dtype} cannot hold")

@@ -1,0 +1,62 @@
+"""Digests that tell data sets and kinds of order apart, wherever the files lie."""
+
+import hashlib
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.columns.column import Source
+from feedline.data.dataset import INDEX, Dataset
+from feedline.errors import DataError
+from feedline.loader.epochs import Epochs
+from feedline.order.batching import Batching
+from feedline.order.samplers import Sampler
+
+_ROWS_OF_THE_ORDER, _ROWS_IN_MEMORY, _ROWS_IN_FILES = 256, 32, 4
+
+
+def order_fingerprint(epochs: Epochs) -> str:
+    """Of the rows, labels, shuffle and sampler. Stored states hold it, so it must never change."""
+    dataset, sampler = epochs.rows.dataset, epochs.sampler
+    rows = _spread(dataset, _ROWS_OF_THE_ORDER)
+    arrays = [dataset.source(INDEX).take(rows)]
+    label = dataset.source("label") if "label" in dataset.columns else None
+    if label and not (label.column.calls_python or label.column.decoded) and label.column.dtype.kind in "iuf":
+        arrays.append(label.take(rows))
+    kind = "function" if epochs.users_sampler else "rows" if isinstance(sampler, np.ndarray) else None
+    if isinstance(sampler, np.ndarray):
+        arrays.append(sampler)
+    elif isinstance(sampler, Sampler):
+        arrays += sampler.identity()
+    shuffle = epochs.shuffle if epochs.shuffle == "blocks" else bool(epochs.shuffle)
+    digest = hashlib.sha256(repr((len(dataset), shuffle, kind)).encode())
+    for array in arrays:
+        digest.update(array.astype("<f8").tobytes())
+    if isinstance(epochs.batch_size, Batching):
+        digest.update(repr(epochs.batch_size).encode())
+    return digest.hexdigest()[:32]
+
+
+def contents_fingerprint(dataset: Dataset) -> str:
+    """Of a few rows of the inputs: the image, or else the first column that users' Python does not make."""
+    names = sorted(dataset.columns, key=lambda name: (name != "image", name == "label"))
+    digest = hashlib.sha256()
+    for source in [source for source in map(dataset.source, names) if not source.column.calls_python][:1]:
+        is_slow = source.column.decoded or source.column.blocks is not None
+        for row in source.locate(_spread(dataset, _ROWS_IN_FILES if is_slow else _ROWS_IN_MEMORY)).tolist():
+            digest.update(_bytes_of(source, row))
+    return digest.hexdigest()[:32]
+
+
+def _bytes_of(source: Source, row: int) -> bytes:
+    try:
+        value = np.asarray(source.column.item(row))
+    except DataError:
+        return b"unreadable"
+    if value.dtype.kind in "biuf":
+        return value.astype("<f4").tobytes()
+    return repr(value.tolist()).encode() if value.dtype.kind in "SU" else b""
+
+
+def _spread(dataset: Dataset, count: int) -> Array:
+    return np.linspace(0, len(dataset) - 1, min(len(dataset), count)).astype(np.int64)

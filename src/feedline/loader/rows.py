@@ -1,0 +1,125 @@
+"""What samplers and batch sizes may ask of a data set. Each answer is worked out once."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.columns.category import CategoryColumn
+from feedline.columns.column import Source
+from feedline.data.dataset import Dataset
+from feedline.native.machine import usable_cpus
+from feedline.order import samplers
+from feedline.order.samplers import Order, Rows
+from feedline.order.steps import offsets_of
+from feedline.transforms.base import Transform
+from feedline.transforms.planner import Planner
+from feedline.transforms.plans import BILINEAR
+
+_ROWS_IN_A_BLOCK = 1024
+_IMAGES_AT_ONCE, _LENGTHS_AT_ONCE = 64, 4096
+
+
+class DatasetRows(Rows):
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self._groups: dict[str, dict[object, Array | range]] = {}
+        self._lengths: dict[str, Array] = {}
+        self._image_sizes: Array | None = None
+        self._blocks: tuple[Order, Array] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Dataset]]:
+        return DatasetRows, (self.dataset,)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def groups(self, column: str) -> dict[object, Array | range]:
+        if column not in self._groups:
+            if column not in self.dataset.columns:
+                raise ValueError(
+                    f"the sampler needs a column {column!r}, as fl.concat adds, but there are {self.dataset.columns}"
+                )
+            stored, rows = self.dataset.source(column)
+            if isinstance(stored, CategoryColumn):
+                names, codes = stored.names, stored.codes if rows is None else stored.codes[rows]
+            else:
+                names, codes = np.unique(self.dataset.column(column), return_inverse=True)
+            self._groups[column] = dict(zip(names.tolist(), _rows_of_each(codes, len(names)), strict=True))
+        return self._groups[column]
+
+    def lengths(self, column: str | None) -> Array:
+        dataset = self.dataset
+        ragged = (name for name in dataset.columns if dataset.source(name).column.ragged)
+        name = column or ("input_ids" if "input_ids" in dataset.columns else next(ragged, None))
+        if name is None:
+            raise ValueError(
+                f"ByLength needs a column whose rows differ in length, but has {dataset.columns}"
+            )
+        if name not in self._lengths:
+            source = dataset.source(name)
+            parts = [source.column.lengths(rows) for rows in self._in_pieces(source, _LENGTHS_AT_ONCE)]
+            self._lengths[name] = np.concatenate([np.zeros(0, np.int64), *parts])
+        return self._lengths[name]
+
+    def image_sizes(self) -> Array:
+        if self._image_sizes is None:
+            source = self._leading_source()
+            if source.column.kind != "image":
+                raise ValueError(f"Buckets needs images, but the data set has {self.dataset.columns}")
+            # A picture that cannot be read has some size here, and fails when its batch is made.
+            with ThreadPoolExecutor(usable_cpus(), "feedline-sizes") as pool:
+                pieces = self._in_pieces(source, _IMAGES_AT_ONCE)
+                parts = list(pool.map(lambda rows: source.column.open_images(rows).sizes, pieces))
+            self._image_sizes = np.concatenate([np.ones((0, 2), np.int64), *parts])
+        return self._image_sizes
+
+    def blocks(self) -> tuple[Order, Array]:
+        """The rows grouped by the block of storage that they lie in, and where each group begins."""
+        if self._blocks is None:
+            column, rows = self._leading_source()
+            offsets = column.blocks
+            if offsets is None:
+                offsets = np.append(np.arange(0, len(column), _ROWS_IN_A_BLOCK), len(column))
+            if rows is None:
+                self._blocks = samplers.in_order(len(column)), np.unique(offsets)
+            else:
+                block_of = offsets.searchsorted(rows, "right")
+                bounds = np.unique(offsets_of(np.bincount(block_of)))
+                self._blocks = samplers.listed(block_of.argsort(kind="stable")), bounds
+        return self._blocks
+
+    def _leading_source(self) -> Source:
+        names = sorted(self.dataset.columns, key=lambda name: name != "image")
+        return min(map(self.dataset.source, names), key=lambda source: source.column.kind != "image")
+
+    def _in_pieces(self, source: Source, size: int) -> list[Array]:
+        return [
+            source.locate(np.arange(low, min(low + size, len(self)))) for low in range(0, len(self), size)
+        ]
+
+
+@dataclass(frozen=True)
+class FitBucket(Transform):
+    """Resize until the image covers `size`, and keep the centre."""
+
+    size: tuple[int, int]
+
+    def plan(self, planner: Planner) -> None:
+        height, width = self.size
+        scale = np.maximum(height / planner.heights, width / planner.widths)
+        planner.resize(
+            *(np.rint(side * scale).astype(np.int64) for side in (planner.heights, planner.widths)), BILINEAR
+        )
+        planner.crop((planner.heights - height) // 2, (planner.widths - width) // 2, height, width)
+
+
+def _rows_of_each(codes: Array, count: int) -> list[Array | range]:
+    """Ranges where the codes rise, as a concatenation's do, so that they take no memory."""
+    if (codes[1:] >= codes[:-1]).all():
+        bounds = codes.searchsorted(
+            np.arange(count + 1, dtype=np.promote_types(codes.dtype, np.int16))
+        ).tolist()
+        return list(map(range, bounds[:-1], bounds[1:]))
+    return [*np.split(codes.argsort(kind="stable"), np.bincount(codes, minlength=count).cumsum()[:-1])]
