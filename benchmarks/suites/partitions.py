@@ -22,6 +22,8 @@ def _labels(rows, classes):
 def _ours(scheme, dataset, clients):
     if scheme == "by_column":
         return fl.partition.by_column(dataset, "label")
+    if scheme == "random-holders":
+        return fl.partition.classes(dataset, clients, PER_CLIENT, holders="random")
     options = {"iid": [], "classes": [PER_CLIENT], "shards": [PER_CLIENT]}.get(scheme, [ALPHA])
     return getattr(fl.partition, scheme)(dataset, clients, *options)
 
@@ -55,6 +57,10 @@ def flower_seconds(scheme, size):
         "dirichlet": (partitioner.DirichletPartitioner, {"alpha": ALPHA, "min_partition_size": 1}),
         "shards": (partitioner.ShardPartitioner, {"num_shards_per_partition": PER_CLIENT}),
         "classes": (partitioner.PathologicalPartitioner, {"num_classes_per_partition": PER_CLIENT}),
+        "random-holders": (
+            partitioner.PathologicalPartitioner,
+            {"num_classes_per_partition": PER_CLIENT, "class_assignment_mode": "first-deterministic"},
+        ),
     }[scheme]
 
     def open_all(labels, clients):
@@ -90,7 +96,7 @@ def _at_scale(name, scheme, classes):
 
 
 ROWS = [
-    *(_beside_flower(scheme, "cifar") for scheme in ("dirichlet", "shards", "classes")),
+    *(_beside_flower(scheme, "cifar") for scheme in ("dirichlet", "shards", "classes", "random-holders")),
     *(_beside_flower(scheme, "imagenet") for scheme in ("dirichlet", "shards")),
     *_at_scale("natural", "by_column", MANY_CLIENTS),
     *_at_scale("dirichlet", "dirichlet", 10),

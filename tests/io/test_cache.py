@@ -51,6 +51,7 @@ def test_nobody_else_can_read_it(cache_folder):
     finally:
         os.umask(before)
     assert [path.stat().st_mode & 0o777 for path in cache_folder.iterdir()] == [0o700]
+    assert {path.stat().st_mode & 0o777 for path in files_with_content(cache_folder)} == {0o600}
 
 
 def test_one_cap_covers_every_kind_and_the_longest_unused_goes_first(cap, cache_folder):
@@ -237,3 +238,12 @@ def test_the_old_layout_goes_once_it_is_idle_and_nothing_else_does(cache_folder,
     space._next_sweep.clear()
     make("a")
     assert files_with_content(cache_folder, tmp_path) == strangers
+
+
+def test_long_unused_entries_make_way_for_many_pieces(cap):
+    cap(2.05 * MB)
+    for name in "ab":
+        make(name)
+        os.utime(cache.Entry("test", [], (name,)).path, (0, 0))
+    assert all(paged.write(digest(number), bytes(MB // 10)) for number in range(15))
+    assert all(paged.has(digest(number)) for number in range(15))

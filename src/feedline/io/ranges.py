@@ -16,7 +16,7 @@ from feedline.io import cache, pieces
 from feedline.io.address import Address, FileChangedError, Stat
 from feedline.io.cache import paged
 from feedline.io.pieces import Piece
-from feedline.io.storage import digest, file_identity
+from feedline.io.storage import digest, file_identity, read_at
 
 CHUNK_BYTES = 1 << 23
 _RANGES_WORTH_A_CHUNK = 3
@@ -69,10 +69,9 @@ class LocalFile(RandomFile):
 
     def read_into(self, buffers: Sequence[memoryview], ranges: Sequence[Range]) -> None:
         with self.open() as file:
-            raw = cast(io.BufferedReader, file).raw
             for buffer, (start, stop) in zip(buffers, ranges, strict=True):
                 while start < stop:
-                    count = _read_at(raw, buffer[start - stop :], start)
+                    count = read_at(file, buffer[start - stop :], start)
                     if not count:
                         raise FileChangedError.of(self.name)
                     start += count
@@ -164,13 +163,6 @@ class RemoteFile(RandomFile):
                     f"the server of {self.name} does not send parts of files, and the cache has no room for "
                     f"all of it: download the file, or raise {cache.LIMIT_VARIABLE}"
                 )
-
-
-def _read_at(file: io.RawIOBase, buffer: memoryview, start: int) -> int | None:
-    if hasattr(os, "preadv"):  # One call in place of two, and so one wait for the GIL.
-        return os.preadv(file.fileno(), [buffer], start)
-    file.seek(start)
-    return file.readinto(buffer)
 
 
 def _parts(start: int, stop: int) -> Iterator[tuple[int, int, int]]:

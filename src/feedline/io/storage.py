@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import re
 import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, cast
 
 import platformdirs
 
@@ -41,6 +43,14 @@ def local_path(path: PathLike) -> Path:
     if re.match(r"\w\w+:/", os.fspath(path)):
         raise ValueError(safe_message(f"{path} must be a local path, not an address"))
     return Path(path).expanduser()
+
+
+def read_at(file: IO[bytes], buffer: memoryview, start: int) -> int:
+    """Fill `buffer` from `start` on. Returns how many bytes came."""
+    if hasattr(os, "preadv"):  # One call in place of two, and so one wait for the GIL.
+        return os.preadv(file.fileno(), [buffer], start)
+    file.seek(start)
+    return cast(io.BufferedIOBase, file).readinto(buffer)
 
 
 def bytes_in(path: Path) -> int:

@@ -34,8 +34,9 @@ def owners_by_label(
     key: np.uint64, train: Dataset, split: Groups, test: Dataset, by: str | None, nearest: bool, drop: bool
 ) -> Array:
     """Each class is divided as in training. With `nearest`, a number counts as the closest in training."""
-    trained, known = np.zeros(len(split.rows), np.int32), np.zeros(1)
-    codes, owners = np.zeros(len(test), np.int32), repeated(np.diff(split.offsets))
+    trained: Array = np.zeros(len(split.rows), np.int32)
+    codes: Array = np.zeros(len(test), np.int32)
+    known, owners = np.zeros(1), repeated(np.diff(split.offsets))
     if by is not None:
         if has_one_value(train.source(by).column):
             trained, known, _ = categories(train.subset(split.rows), by)

@@ -33,8 +33,10 @@ def write(folder: Path, version: str, sources: list[list[Any]], facts: dict[str,
     # Dated in the past, a file shows even an edit made within the same tick of the clock.
     past = time.time_ns() - 2 * 10**9
     for file in _files(folder):
+        file.chmod(0o600)
         os.utime(file, ns=(past, past))
     text = json.dumps(Manifest(version, sources, stamps(folder), facts)).encode()
+    (folder / _NAME).touch(0o600)
     (folder / _NAME).write_bytes(b"%08x" % zlib.crc32(text) + text)
 
 

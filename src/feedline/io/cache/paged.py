@@ -13,6 +13,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.io.cache import space
+from feedline.io.storage import read_at
 
 _PAGE = 1 << 14
 
@@ -29,6 +30,7 @@ def write(key: str, data: Any) -> bool:
         return False
     try:
         (space.make_home() / space.PIECES).mkdir(0o700, exist_ok=True)
+        draft.touch(0o600)
         with draft.open("wb") as file:
             file.write(sums.data)
             file.write(data)
@@ -43,13 +45,12 @@ def read(key: str, size: int, start: int, stop: int) -> memoryview | None:
     """Part of the `size` bytes that were stored; None if they are gone or damaged."""
     first, last, path = start // _PAGE, -(-stop // _PAGE), _path(key)
     pages = np.empty(min(last * _PAGE, size) - first * _PAGE, np.uint8)
+    sums = np.zeros(8 * (last - first), np.uint8)
     try:
         with path.open("rb", buffering=0) as file:
-            file.seek(8 * first)
-            sums = file.read(8 * (last - first))
-            file.seek(8 * -(-size // _PAGE) + first * _PAGE)
-            count = file.readinto(pages.data)
-        if count != len(pages) or sums != _page_sums(key, first, pages).tobytes():
+            read_at(file, sums.data, 8 * first)
+            count = read_at(file, pages.data, 8 * -(-size // _PAGE) + first * _PAGE)
+        if count != len(pages) or sums.tobytes() != _page_sums(key, first, pages).tobytes():
             path.unlink()
             return None
     except OSError:

@@ -183,10 +183,10 @@ def _evict(cap: int) -> list[int]:
     # A piece costs one request to replace, and anything else far more.
     items.sort(key=lambda item: item.last_used - _DAY * (item.kind == PIECES))
     used, kept = sum(item.size for item in items), []
-    # Pieces make a tenth of the room to spare, so that the folder is not listed for each that arrives.
-    spare = cap // 10 if used > cap else 0
+    # A tenth to spare, so that the folder is not listed for each piece that arrives.
+    goal = cap if used <= cap else 0.9 * cap
     for item in items:
-        if used > cap - spare * (item.kind == PIECES) and remove(item.path):
+        if used > goal and remove(item.path):
             used -= item.size
         else:
             kept.append(item.size)
