@@ -69,7 +69,7 @@ def test_mask_files_keep_their_ids(tmp_path, form, name):
 
 
 def test_an_array_of_ids_beside_an_image_is_a_mask(tmp_path):
-    write_hdf5(tmp_path / "a.h5", {"images": IDS[None], "labels": IDS[None], "weights": IDS[None]})
+    write_hdf5(tmp_path / "a.h5", {"images": IDS[None], "labels": IDS[None, None], "weights": IDS[None]})
     dataset = fl.read.hdf5(tmp_path / "a.h5")
     assert [dataset.source(name).column.kind for name in ("label", "weights")] == ["mask", "values"]
 

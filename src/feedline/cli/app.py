@@ -146,7 +146,7 @@ def partition(
     ] = None,
     seed: Annotated[int | None, Option(min=0, help="Decides the split.  [default: 0]")] = None,
     load: Annotated[Path | None, Option(help="Show a saved split instead of making one.")] = None,
-    save: Annotated[Path | None, Option(help="Write the split, for fl.Clients.load.")] = None,
+    save: Annotated[Path | None, Option(help="Write the split, for fl.Clients.load: .npz or .json.")] = None,
     plot: Annotated[Path | None, Option(help="Write a picture of it: .png, .pdf or .svg.")] = None,
     split: Split = None,
     root: Root = None,

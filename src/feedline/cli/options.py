@@ -16,8 +16,10 @@ Truncated = Annotated[bool, Option("--truncated", help="Accept image files that 
 Preset = Annotated[
     str,
     Option(
-        help="A chain of fl.presets, such as cifar10, imagenet, deit or simclr; 'auto' for a crop and flip "
-        "that suit the images; or 'none'."
+        "--preset",
+        "--transform",
+        help="A chain of fl.presets, such as cifar10, imagenet, deit, ssd or yolo; 'auto' for a crop and flip "
+        "that suit the images; 'none'; or your own, as file.py:name or as 'T.Resize(64), T.RandomCrop(56)'.",
     ),
 ]
 Size = Annotated[int | None, Option(min=1, max=4096, help="The side of the chain's output, in pixels.")]

@@ -56,7 +56,7 @@ def _blob_parts(blobs: Blobs) -> Iterator[bytes]:
     elif isinstance(blobs, EmbeddedFiles):
         yield blobs.read(_spread(len(blobs), _SAMPLED_ROWS)).data.tobytes()
     elif isinstance(blobs, Files):
-        yield blobs._names
+        yield blobs.names
     else:
         yield blobs.keys(np.arange(len(blobs))).tobytes()
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from feedline.errors import DataError
@@ -61,7 +61,7 @@ def entries_of(folder: Place) -> dict[str, bool]:
     """The sorted names in `folder`, each with whether it is a folder. Empty if it may not be listed."""
     try:
         if isinstance(folder, Address):
-            found = _remote_entries(folder)
+            found = {name: stat is None for name, stat in folder.children().items()}
         else:
             with os.scandir(folder) as listing:
                 found = {entry.name: entry.is_dir() for entry in listing}
@@ -80,17 +80,3 @@ def holds_images(folder: Path) -> bool:
         return False
     with os.scandir(folder) as listing:
         return any(is_image_name(entry.name) for entry in itertools.islice(listing, _PEEKED_ENTRIES))
-
-
-def _remote_entries(folder: Address) -> dict[str, bool]:
-    def listed(filesystem: Any, path: str) -> dict[str, bool]:
-        prefix = path.rstrip("/") + "/"
-        found = filesystem.ls(prefix if folder.is_web else path, detail=True)
-        names = {item["name"].removeprefix(prefix).rstrip("/"): item["type"] == "directory" for item in found}
-        return {
-            unquote(name) if folder.is_web else name: is_folder
-            for name, is_folder in names.items()
-            if name and "/" not in name and "?" not in name
-        }
-
-    return folder.request(listed)

@@ -23,7 +23,7 @@ from feedline.read.leaf import leaf
 from feedline.read.npz import npz
 from feedline.read.part_names import names_annotations, names_images
 from feedline.read.pt import pt
-from feedline.read.shard_layouts import READERS, local_shard_splits
+from feedline.read.shard_layouts import READERS, deep_shard_splits, local_shard_splits
 from feedline.read.sniff import format_of
 from feedline.read.split_names import are_splits, by_split, is_split_name, split_of
 from feedline.read.table_layouts import table_splits
@@ -74,7 +74,8 @@ class Layouts:
             return self._split_folders(folder, named, depth)
         files = _by_format(contents)
         if kind := next(filter(files.__contains__, _PREFERENCE), None):
-            return self._files(folder, kind, files[kind])
+            deep = kind in READERS and contents.folders and deep_shard_splits(folder, kind, self.truncated)
+            return deep or self._files(folder, kind, files[kind])
         if found := local_shard_splits(folder, self.truncated):
             return found
         if depth and named:
@@ -187,7 +188,9 @@ def _is_placeholder(name: str) -> bool:
 
 
 def _are_named_by_table(contents: Contents) -> bool:
-    """Whether the folders are parts of a table's images, as `images_part_1` and `images_part_2` are."""
+    """Whether a table gives the labels, and the folders only divide its images, as `images_part_1` does."""
+    if any(file.name in ("metadata.csv", "metadata.jsonl") for file in contents.files):
+        return True
     are_parts = all(re.search("image|img", entry.name.lower()) for entry in contents.folders)
     return are_parts and "table" in _by_format(contents)
 

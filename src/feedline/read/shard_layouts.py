@@ -15,7 +15,6 @@ from feedline.read.image_folder import image_folder
 from feedline.read.parquet import parquet
 from feedline.read.part_names import are_images_and_masks, names_images
 from feedline.read.shards import is_unfinished, relative_names, shard_files
-from feedline.read.sniff import plain_suffix
 from feedline.read.split_names import are_splits, by_split, is_split_name, split_of
 from feedline.read.unlabelled import unlabelled
 from feedline.read.webdataset import webdataset
@@ -23,7 +22,9 @@ from feedline.read.webdataset import webdataset
 READERS: dict[str, Callable[..., Dataset]] = {"webdataset": webdataset, "parquet": parquet}
 # Tars come first: img2dataset writes a Parquet file of statistics beside each.
 _SUFFIXES = {".tar": "webdataset", ".parquet": "parquet"}
-_DESCRIPTIONS = (".csv", ".tsv", ".jsonl", ".yaml", ".yml")
+_DESCRIPTION = re.compile(
+    r"[^/]*\.[ct]sv|([^/]*/)?metadata\.(csv|jsonl)|data(set)?\.ya?ml|(annotations|labels)/.*", re.I
+)
 
 
 def pattern_splits(place: Place, truncated: bool) -> Splits:
@@ -51,6 +52,12 @@ def local_shard_splits(folder: Path, truncated: bool) -> Splits:
     return {}
 
 
+def deep_shard_splits(folder: Path, kind: str, truncated: bool) -> Splits:
+    """Empty unless there are shards in the subfolders as well as in `folder` itself."""
+    names = [name for name in files_under(folder) if _SUFFIXES.get(PurePosixPath(name).suffix) == kind]
+    return _shard_splits(folder, names, truncated) if any("/" in name for name in names) else {}
+
+
 def store_splits(address: Address, truncated: bool) -> Splits:
     """Empty for what has to be copied before it can be read."""
     if address.stat():
@@ -63,9 +70,7 @@ def store_splits(address: Address, truncated: bool) -> Splits:
     ]
     tops = sorted({parts[0] for parts in images if len(parts) > 1})
     seconds = {parts[1] for parts in images if len(parts) > 2}
-    is_described = any(name.count("/") <= 1 and plain_suffix(name) in _DESCRIPTIONS for name in names)
-    has_annotations = any(name.lower().startswith(("annotations/", "labels/")) for name in names)
-    if not images or is_described or has_annotations or are_images_and_masks({*tops, *seconds}):
+    if not images or any(map(_DESCRIPTION.fullmatch, names)) or are_images_and_masks({*tops, *seconds}):
         return {}
     if not are_splits(tops):
         reader = image_folder if tops else unlabelled

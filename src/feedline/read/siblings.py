@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from feedline.errors import DataError
+from feedline.io.address import Address
 from feedline.read.folders import Place, entries_of, name_of, parent_of
 from feedline.read.split_names import SplitName, parse_shard, parse_split
 
@@ -75,7 +76,7 @@ def _counterparts(parent: Place, name: str, is_file: bool) -> dict[str, list[str
     if (own := parse(name)) is None:
         return {}
     forms: dict[str, dict[str, list[str]]] = collections.defaultdict(lambda: collections.defaultdict(list))
-    for entry, is_folder in entries_of(parent).items():
+    for entry, is_folder in (entries_of(parent) or _asked_for(parent, name, own, is_file)).items():
         other = parse(entry)
         is_alike = is_folder != is_file and (is_folder or _suffix(entry) == _suffix(name))
         if other and is_alike and other.before == own.before:
@@ -88,6 +89,17 @@ def _counterparts(parent: Place, name: str, is_file: bool) -> dict[str, list[str
         elif len(by_form) == 1:
             [chosen[split]] = by_form.values()
     return chosen
+
+
+def _asked_for(parent: Place, name: str, own: SplitName, is_file: bool) -> dict[str, bool]:
+    """Where a server lists no folders: the file itself, and the training one if it answers to that name."""
+    if not isinstance(parent, Address) or not is_file or own.split == "train":
+        return {}
+    training = name.replace(own.word, "train")
+    try:
+        return {name: False, training: False} if (parent / training).stat() else {}
+    except (FileNotFoundError, PermissionError):
+        return {}
 
 
 def _descend(top: Place, below: list[str], is_folder: bool) -> list[Place]:
