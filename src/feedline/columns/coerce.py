@@ -1,5 +1,6 @@
 """Users' array-likes as columns, and their row numbers as checked arrays."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any
@@ -49,6 +50,15 @@ def check_image_shape(name: str, column: Column) -> None:
         f"column {name!r} has shape {(len(column), *shape)}, but images are (N, H, W) or (N, H, W, C). "
         f"{advice}"
     )
+
+
+def checked_row(row: Any, length: int) -> int:
+    """One row number, which may count from the end, as one in 0..length-1."""
+    if not hasattr(row, "__index__") or np.ndim(row):
+        raise TypeError(f"a data set takes one row number, not {row!r}: use subset(rows) or column(name)")
+    if not -length <= operator.index(row) < length:
+        raise IndexError(f"row {row} is out of range for a data set of {length:,} rows")
+    return operator.index(row) % length
 
 
 def checked_rows(name: str, rows: Any, length: int) -> Array:

@@ -39,6 +39,10 @@ class Calls:
     epoch: int = 0
     """The loader's epoch, or the round."""
     seed: int = 0
+    version: object = None
+    """An object that stands for this pass. Workers are sent a function anew for each, in case it was edited."""
+    is_lookup: bool = False
+    """Whether the rows are read outside a loader, where draws depend on the row alone and not on `keys`."""
 
     def of(self, places: Array) -> "Calls":
         """The same, for some of the samples."""
@@ -66,6 +70,8 @@ class Column(ABC):
     """Whether the user can change its values, so that none may be kept from one epoch to the next."""
     calls_python = False
     """Whether its values come from users' Python, through `compute`."""
+    depth = 0
+    """How many of users' functions its values pass through in turn."""
     is_unread = False
     """Whether even its shape and dtype would take long to find."""
     blocks: Array | None = None
@@ -197,7 +203,7 @@ class ColumnOver(Column):
     def __init__(self, column: Column) -> None:
         self.column = column
         self.kind, self.editable, self.blocks = column.kind, column.editable, column.blocks
-        self.flip, self.calls_python = column.flip, column.calls_python
+        self.flip, self.calls_python, self.depth = column.flip, column.calls_python, column.depth
 
     def __len__(self) -> int:
         return len(self.column)

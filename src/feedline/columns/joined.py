@@ -31,6 +31,7 @@ class JoinedColumn(Column):
         self.resident = all(column.resident for column in columns)
         self.decoded = any(column.decoded for column in columns)
         self.editable = any(column.editable for column in columns)
+        self.depth = max(column.depth for column in columns)
         self.calls_python = any(column.calls_python for column in columns)
 
     @property

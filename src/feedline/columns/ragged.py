@@ -119,7 +119,9 @@ class ImageListColumn(Column):
 
 
 def padded(values: Array, lengths: Array, fill: Any) -> Array:
-    """Rows of `lengths` whose values lie end to end, as one array in which each is filled up to the longest."""
+    """Rows of `lengths` whose values lie end to end, filled up to the longest; a view if all are equal."""
+    if len(lengths) and (lengths == lengths[0]).all():
+        return values.reshape(len(lengths), lengths[0], *values.shape[1:])
     present = np.arange(lengths.max(initial=0)) < lengths[:, None]
     rows = np.full((*present.shape, *values.shape[1:]), fill, values.dtype)
     rows[present] = values

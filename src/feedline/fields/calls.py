@@ -9,6 +9,7 @@ from feedline.columns.column import DecodedImages, OpenImages
 from feedline.errors import DataError, RowErrors
 from feedline.fields.field import Samples
 from feedline.fields.outputs import decoded
+from feedline.native.processes import Failure, WorkerError, call_each
 from feedline.render.cpu.renderer import render_arrays
 from feedline.transforms.lambdas import call_lambda
 from feedline.transforms.planner import Call
@@ -31,20 +32,28 @@ def call_on_images(
         for part, pixels in decoded(samples, images, [call.plan])
         for image in render_arrays(call.plan[part], pixels)
     ]
-    for sample in np.flatnonzero(call.active).tolist():
-        samples.calls.check()
-        try:
-            results[sample] = call_lambda(
-                call.function, results[sample], call.seeds[sample], is_followed and not call.aligned
-            )
-        except Exception as error:
-            if isinstance(error, DataError):
-                error.args = (f"{describe(sample)}: {error}",)
-            error.add_note(f"Raised by a Lambda on {describe(sample)}")
-            raise RowErrors({sample: error}) from None
+    active, calls = np.flatnonzero(call.active).tolist(), samples.calls
+    items = [(results[sample], call.seeds[sample], is_followed and not call.aligned) for sample in active]
+    outcomes = call_each(call_lambda, call.function, items, calls.workers, calls.check, calls.version)
+    errors = {}
+    for sample, outcome in zip(active, outcomes, strict=True):
+        if isinstance(outcome, Failure):
+            errors[sample] = _named(outcome.error, describe(sample))
+        else:
+            results[sample] = outcome
+    if errors:
+        raise RowErrors(errors)
     samples.clock.lap("python")
     kinds = {(image.dtype, image.shape[2]) for image in results}
     if len(kinds) > 1:
         found = sorted((dtype.name, channels) for dtype, channels in kinds)
         raise ValueError(f"a Lambda must give all images one dtype and channel count, but gave {found}")
     return DecodedImages.of(Pixels.of_images([*results], *kinds.pop()))
+
+
+def _named(error: Exception, sample: str) -> Exception:
+    if isinstance(error, DataError):
+        error.args = (f"{sample}: {error}",)
+    if not isinstance(error, WorkerError):
+        error.add_note(f"Raised by a Lambda on {sample}")
+    return error

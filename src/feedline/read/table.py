@@ -2,23 +2,20 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 from feedline.aliases import PathLike
 from feedline.columns.objects import as_folder
 from feedline.data.dataset import Dataset
-from feedline.errors import DataError, one_of
-from feedline.io.address import Address
+from feedline.errors import one_of
 from feedline.io.find import Paths
-from feedline.io.ranges import LocalFile, RandomFile, RemoteFile
-from feedline.read.folders import Place, parent_of
-from feedline.read.headings import USUAL, usual_heading
+from feedline.io.ranges import RandomFile
+from feedline.read.folders import parent_of
+from feedline.read.headings import USUAL
 from feedline.read.labels import Classes, label_names
 from feedline.read.origin import by_reference
 from feedline.read.roles import Missing, Roles, dataset_from
-from feedline.read.shards import shard_files
-from feedline.read.siblings import shared_classes
+from feedline.read.shards import place_of, shard_classes, shard_files
 from feedline.read.table_files import SUFFIXES, Parsing, read_table
 from feedline.read.table_images import Pictures
 
@@ -130,24 +127,14 @@ def table(
     return dataset_from(read_table(files, parsing), roles, pictures, shared)
 
 
-def place_of(file: RandomFile) -> Path | Address:
-    if isinstance(file, RemoteFile):
-        return file.address
-    assert isinstance(file, LocalFile)
-    return file.path
-
-
 def classes_of_all_splits(
     files: Sequence[RandomFile], parsing: Parsing, headings: Sequence[str]
 ) -> Callable[[list[str]], list[str]]:
     """What adds, to the class names of `files`, those under one of `headings` in the splits beside them."""
 
-    def names_in(place: Place) -> list[str]:
-        try:
-            other = read_table(shard_files(place, SUFFIXES, None), parsing)  # type: ignore[arg-type]
-        except OSError as error:
-            raise DataError(f"{place}, a split that shares its classes, cannot be read: {error}") from error
-        heading = usual_heading(other.name, other.columns, headings)
+    def names_in(others: list[RandomFile]) -> list[str]:
+        other = read_table(others, parsing)
+        heading = other.heading(None, *headings)
         return [] if heading is None else label_names(other.columns[heading])
 
-    return functools.partial(shared_classes, list(map(place_of, files)), names_in=names_in)
+    return functools.partial(shard_classes, files, names_in=names_in)

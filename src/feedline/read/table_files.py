@@ -69,26 +69,21 @@ def read_table(files: Sequence[RandomFile], parsing: Parsing) -> Table:
 
 
 @contextlib.contextmanager
-def opened_text(file: RandomFile, encoding: str) -> Iterator[TextIO]:
+def opened_text(file: RandomFile, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
     """A file's text, unpacked as its suffix says."""
-    import pyarrow as pa
-
     try:
         with file.open(ahead=2) as stored, _unpacked(file.name, stored) as plain:
-            yield io.TextIOWrapper(plain, encoding, newline="")
+            yield io.TextIOWrapper(plain, encoding, newline=newline)
     except UnicodeError as error:
         raise DataError(
             f"{file.name} is not {encoding.removesuffix('-sig')} text ({error}): save it in UTF-8, or name its "
             'encoding=, such as "cp1252" or "utf-16"'
         ) from None
-    except (
-        EOFError,
-        gzip.BadGzipFile,
-        zipfile.BadZipFile,
-        zlib.error,
-        lzma.LZMAError,
-        pa.ArrowException,
-    ) as error:
+    except (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
+        # gzip, bz2 and Arrow complain of their data with an OSError that has no number.
+        is_of_system = isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None)
+        if is_of_system or not file.name.lower().endswith(_COMPRESSIONS):
+            raise
         raise DataError(f"{file.name} is damaged or cut short: {error}") from None
 
 
@@ -133,7 +128,7 @@ class _Places:
     def __call__(self, row: int) -> str:
         number = bisect.bisect_right(self.ends, row)
         file, row = self.files[number], row - ([0, *self.ends])[number]
-        with opened_text(file, self.parsing.encoding) as text:
+        with opened_text(file, self.parsing.encoding, newline=None) as text:
             if _is_json(file, self.parsing.encoding):
                 return f"{file.name}, {json_records.place_of(file.name, text, row)}"
             return f"{file.name}, line {delimited.line_of(text, _layout(file, self.parsing), row)}"
@@ -207,7 +202,7 @@ def _stored(found: Parsed, name: str, kind: str) -> Column:
 def _json_blocks(
     file: RandomFile, parsing: Parsing, forms: dict[str, Form], facts: dict[str, Any]
 ) -> Iterator[dict[str, _Cells]]:
-    with opened_text(file, parsing.encoding) as text:
+    with opened_text(file, parsing.encoding, newline=None) as text:
         for block in json_records.blocks(file.name, text):
             absent = [None] * len(next(iter(block.values())))
             yield {name: _json_cells(block.get(name, absent), forms.get(name)) for name in forms | block}

@@ -1,0 +1,46 @@
+"""Columns that nobody stores: each row's number, and its length."""
+
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.columns.column import Column, ColumnOver
+
+
+class RowNumbers(Column):
+    def __init__(self, length: int) -> None:
+        self._length = length
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+    def take(self, rows: Array) -> Array:
+        return rows.astype(np.int64)
+
+
+class Lengths(ColumnOver):
+    """The length of each row of a ragged column, before it is padded."""
+
+    def __init__(self, column: Column) -> None:
+        super().__init__(column)
+        self.kind = "values"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+    def take(self, rows: Array) -> Array:
+        return self.column.lengths(rows).astype(np.int64)

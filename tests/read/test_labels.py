@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import feedline as fl
+
+
+def labels(cells, **options):
+    data = fl.from_table({"label": cells}, **options)
+    return data.column("label").tolist(), data.classes
+
+
+@pytest.mark.parametrize("separator", [" ", "|", ";", ",", ", "])
+def test_several_labels_in_a_cell_are_noticed(separator):
+    cells = ["rust", "scab", f"scab{separator}rust", ""]
+    assert labels(cells) == ([[1, 0], [0, 1], [1, 1], [0, 0]], ["rust", "scab"])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["golden retriever", "labrador retriever", "pug"],
+        ["negative", "neutral", "positive", "very negative", "very positive"],
+        ["black dress", "black shirt", "blue dress", "blue shirt"],
+        ["tench, Tinca tinca", "tiger", "tiger cat"],
+        ["0", "1", "A", "B"],
+        ["None", "severe"],
+    ],
+)
+def test_names_of_several_words_stay_whole(names):
+    assert labels(names) == (list(range(len(names))), names)
+
+
+def test_the_separator_can_be_given_or_ruled_out():
+    assert labels(["a b", "c"], separator=" ") == ([[1, 1, 0], [0, 0, 1]], ["a", "b", "c"])
+    assert labels(["hot", "dog", "hot dog"], separator="")[0] == [1, 0, 2]
+
+
+def test_numbers_in_a_cell_are_ids():
+    assert labels(["3 0", "1"])[0] == [[1, 0, 0, 1], [0, 1, 0, 0]]
+    assert labels(["2 0"], classes=["a", "b", "c", "d"]) == ([[1, 0, 1, 0]], ["a", "b", "c", "d"])
+
+
+def test_lists_of_names_are_sets_unless_they_tag_a_sequence():
+    assert labels([["b", "a"], []]) == ([[1, 1], [0, 0]], ["a", "b"])
+    assert labels([["O", "PER", "O"], ["O", "O", "O"]]) == ([[0, 1, 0], [0, 0, 0]], ["O", "PER"])
+
+
+@pytest.mark.parametrize("cells", [[1.0, 0.0], ["1.0", "0"], [True, False], ["TRUE", "false"]])
+def test_whole_numbers_are_ids_however_they_are_written(cells):
+    column = fl.from_table({"label": cells}).column("label")
+    np.testing.assert_array_equal(column, np.array([1, 0]), strict=True)
+
+
+@pytest.mark.parametrize("cells", [["b", "NA", "a"], ["b", None, "a"], [1, np.nan, 0], ["1", " n/a", "0"]])
+def test_a_missing_label_is_no_class(cells):
+    with pytest.raises(fl.DataError, match="row 1: the label is missing"):
+        labels(cells)
+    assert labels(cells, missing="drop")[0] == [1, 0]
+    assert labels(cells, missing="keep")[0] == [1, -100, 0]
+
+
+def test_classes_decide_the_numbering():
+    assert labels(["NA", "EU"], classes=["EU", "NA"])[0] == [1, 0]
+    assert labels([7, 3], classes=[3, 7]) == ([1, 0], ["3", "7"])
+    assert labels([1, 0], classes=["no", "yes"]) == ([1, 0], ["no", "yes"])
+    with pytest.raises(fl.DataError, match="row 1: the class 2 is not one of the 2"):
+        labels([1, 2], classes=["no", "yes"])
