@@ -139,7 +139,9 @@ class JoinedColumn(Column):
             return Source(self, rows)
         computed = self._each(rows, lambda column, own, places: column.compute(own, calls.of(places)))
         joined = JoinedColumn([source for _, source in computed])
-        joined.kind, joined.classes, joined.padding = self.kind, self.classes, self.padding
+        # These rows may all be of one part, yet must come out as those of any other batch do.
+        for name in ("kind", "classes", "padding", "flip", "shape", "dtype", "ragged"):
+            setattr(joined, name, getattr(self, name))
         return Source(joined, np.argsort(np.concatenate([places for places, _ in computed])))
 
     def as_masks(self) -> Column:
