@@ -142,7 +142,7 @@ def test_labels_that_are_soft_already_in_another_column():
         ({"transform": T.CutMix(num_classes=3)}, "met the label 3"),
         ({"transform": MIXUP, "columns": ["image"]}, "needs the column 'label'"),
         ({"transform": [MIXUP, T.RandomHorizontalFlip()]}, "must come last"),
-        ({"transform": CUTMIX, "columns": ["image", "label", "mask"], "masks": ["mask"]}, "not their masks"),
+        ({"transform": MIXUP, "columns": ["image", "label", "mask"], "masks": ["mask"]}, "but not 'mask'"),
     ],
 )
 def test_mistakes(options, message):

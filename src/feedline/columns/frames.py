@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.columns.column import Source
+from feedline.columns.column import OpenImages, Source
 from feedline.errors import DataError
 
 # The bits of a turn, as in a plan's orientation. The flips come before the transposition.
@@ -80,6 +80,26 @@ def look_at(image: Source, rows: Array) -> Shown:
             orientations[part] = opened.orientations
         shown.errors.update({start + place: error for place, error in opened.errors.items()})
     return shown
+
+
+def turns_to_match(pictures: OpenImages, shown: Shown) -> Array | None:
+    """The turn that lays each mask or paired picture on its image; None if no image was turned.
+
+    One that has an orientation of its own, or the proportions of only the upright image, needs none.
+    """
+    if shown.orientations is None or (shown.orientations == 1).all():
+        return None
+    turns, own = EXIF_TURNS[shown.orientations], pictures.sizes
+    is_upright = (turns & TRANSPOSE != 0) & (np.diff(own)[:, 0] * np.diff(shown.sizes)[:, 0] > 0)
+    if pictures.orientations is not None:
+        is_upright |= pictures.orientations != 1
+    return np.where(is_upright, 0, turns)
+
+
+def turned_array(picture: Array, turn: int) -> Array:
+    """A view of an (H, W, ...) array."""
+    picture = picture[:: -1 if turn & FLIP_ROWS else 1, :: -1 if turn & FLIP_COLUMNS else 1]
+    return picture.swapaxes(0, 1) if turn & TRANSPOSE else picture
 
 
 def turned_sizes(sizes: Array, turns: Array) -> Array:

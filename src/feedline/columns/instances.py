@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.column import Column, Source
-from feedline.columns.frames import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, Frame, look_at
+from feedline.columns.frames import Frame, look_at, turned_array
 from feedline.columns.ragged import StringColumn, padded
 from feedline.errors import DataError
 
@@ -119,11 +119,10 @@ class Outlines(_Instances):
         texts = self._outlines.take(self._order[self._offsets[row] : self._offsets[row + 1]])
         try:
             codes = [run_lengths(json.loads(text), height, width, self._normalized) for text in texts]
-            stack = decode(codes).transpose(2, 0, 1) if codes else np.empty((0, height, width), np.uint8)
+            stack = decode(codes) if codes else np.empty((height, width, 0), np.uint8)
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{self.describe(row)}: a segmentation cannot be read: {error}") from None
-        stack = stack[:, :: -1 if turns[0] & FLIP_ROWS else 1, :: -1 if turns[0] & FLIP_COLUMNS else 1]
-        return stack.swapaxes(1, 2) if turns[0] & TRANSPOSE else stack
+        return turned_array(stack, turns[0]).transpose(2, 0, 1)
 
 
 def run_lengths(outline: Any, height: int, width: int, normalized: bool = False) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.columns.ragged import padded
 from feedline.engine.pipeline import Pipeline
 from feedline.fields.field import Views
 from feedline.fields.layout import Layout
@@ -85,4 +86,12 @@ def _applied_to_each(
         for name, values in transform.apply(dict(given), keys[part]).items():
             if values is not given[name]:  # The others were changed in place, or not at all.
                 replaced.setdefault(name, []).append(values)
-    return {**batch, **{name: np.concatenate(pieces) for name, pieces in replaced.items()}}
+    return batch | {name: _joined(pieces, transform.roles[name].fill) for name, pieces in replaced.items()}
+
+
+def _joined(pieces: list[Array], fill: Any) -> Array:
+    """Clients' batches as one. They may hold different numbers of objects."""
+    if len({piece.shape[1:] for piece in pieces}) == 1:
+        return np.concatenate(pieces)
+    lengths = np.repeat([piece.shape[1] for piece in pieces], list(map(len, pieces)))
+    return padded(np.concatenate([np.concatenate(piece) for piece in pieces]), lengths, fill)

@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.column import IGNORE, Calls, Column, Source
+from feedline.columns.frames import Shown
 from feedline.fields.caching import PixelCache
 from feedline.fields.clock import Clock
 from feedline.fields.layout import Layout
@@ -61,8 +62,8 @@ class Samples:
     """To be told the bytes of a field's result before they are taken. It raises if the job has too many."""
     planners: list[Planner] = field(default_factory=list)
     """The leading image's, finished, for each view."""
-    orientations: Array | None = None
-    """By which EXIF has turned the leading images."""
+    shown: Shown = field(init=False)
+    """The leading images' sizes and EXIF orientations."""
     shared: dict[Hashable, Any] = field(default_factory=dict)
     """Whatever else a field leaves for later ones."""
 

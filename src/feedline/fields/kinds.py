@@ -2,27 +2,66 @@
 
 from collections.abc import Callable
 
-from feedline.columns.column import Source
+from feedline.columns.column import PICTURES, Source
+from feedline.columns.derived import Lengths
 from feedline.fields.field import Field, Settings
 from feedline.fields.images import ImageField
+from feedline.fields.instances import InstancesField
 from feedline.fields.masks import MaskField, PairedField
+from feedline.fields.objects import (
+    BoxesField,
+    CountField,
+    KeypointsField,
+    ObjectField,
+    boxes_behind,
+    roles_of,
+)
 from feedline.fields.values import values_field
+
+
+def _values(name: str, source: Source, settings: Settings) -> Field:
+    """Values that describe boxes, and the lengths of those, change as boxes are dropped."""
+    if not (boxes := settings.leader and boxes_behind(name, source, settings.sources)):
+        return values_field(name, source, settings)
+    return (CountField if isinstance(source.column, Lengths) else ObjectField)(name, source, settings, boxes)
+
+
+def _of_objects(kind: type[ObjectField]) -> Callable[[str, Source, Settings], Field]:
+    def make(name: str, source: Source, settings: Settings) -> Field:
+        if settings.leader is None:
+            return values_field(name, source, settings)
+        return kind(name, source, settings, boxes_behind(name, source, settings.sources))
+
+    return make
+
 
 FIELDS: dict[str, Callable[[str, Source, Settings], Field]] = {
     "image": ImageField,
     "paired": PairedField,
     "mask": MaskField,
-    "values": values_field,
+    "boxes": _of_objects(BoxesField),
+    "keypoints": _of_objects(KeypointsField),
+    "instances": _of_objects(InstancesField),
+    "values": _values,
 }
 """By `Column.kind`, in the order in which they run: a field may use what those before it left."""
 
 
 def fields_for(settings: Settings) -> list[Field]:
-    """A field for each of the batch's columns, in the order in which they run."""
+    """A field for each of the batch's columns, in the order in which they run. The chain is told of them."""
     kinds = list(FIELDS)
 
     def turn(name: str) -> tuple[int, bool]:
         return kinds.index(settings.sources[name].column.kind), name != settings.leader
 
-    sources = {name: settings.sources[name] for name in sorted(settings.sources, key=turn)}
-    return [FIELDS[source.column.kind](name, source, settings) for name, source in sources.items()]
+    fields = [
+        _field_for(name, settings.sources[name], settings) for name in sorted(settings.sources, key=turn)
+    ]
+    settings.chain.prepare_for(roles_of(fields))
+    return fields
+
+
+def _field_for(name: str, source: Source, settings: Settings) -> Field:
+    column = source.column
+    is_volume = column.kind in PICTURES and not settings.chain.per_image and len(column.shape) > 3
+    return (values_field if is_volume else FIELDS[column.kind])(name, source, settings)

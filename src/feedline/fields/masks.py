@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from feedline.aliases import Array
+from feedline.columns.frames import turns_to_match
 from feedline.columns.coerce import check_image_shape
 from feedline.columns.column import OpenImages, Source
 from feedline.fields.field import Samples, Settings, ignored_in
@@ -31,10 +33,11 @@ class PairedField(PictureField):
     def plans(self, samples: Samples, images: OpenImages) -> Iterator[tuple[OpenImages, dict[int, Plan]]]:
         shapes = shapes_of(images)
         planners = samples.planners or [Planner(samples.keys, shapes)]
-        yield images, {view: self._following(planner, shapes) for view, planner in enumerate(planners)}
+        turns = turns_to_match(images, samples.shown) if samples.planners else None
+        yield images, {view: self._following(planner, shapes, turns) for view, planner in enumerate(planners)}
 
-    def _following(self, planner: Planner, shapes: Shapes) -> Plan:
-        return plan_for(planner, shapes, self.kind, self._planned_dtype)
+    def _following(self, planner: Planner, shapes: Shapes, turns: Array | None = None) -> Plan:
+        return plan_for(planner, shapes, self.kind, self._planned_dtype, turns)
 
     def _form(self) -> ImageForm:
         return image_form(self, self.settings)

@@ -13,8 +13,11 @@ from feedline.columns.ragged import padded
 from feedline.data.dataset import Dataset
 from feedline.engine.engine import Engine
 from feedline.engine.options import Options
+from feedline.fields.objects import boxes_among, boxes_behind
+from feedline.transforms.chain import Chain
 
 _LABELS = ("label", "labels", "target", "targets", "y")
+_OBJECT_KINDS = ("boxes", "keypoints", "instances")
 _TOKENS, _ATTENTION = "input_ids", "attention_mask"
 
 
@@ -39,13 +42,15 @@ def engine_for(
     for name in masks:
         sources[name] = Source(sources[name].column.as_masks(), sources[name].rows)
     sources = {name: sources[name] for name in names}
-    hidden = {name: dataset.source(name) for name in _depended_on(dataset, sources)}
+    hidden = {name: dataset.source(name) for name in _depended_on(dataset, sources, options)}
     return Engine(sources | hidden, replace(options, hidden=tuple(hidden)))
 
 
 def _usual_columns(dataset: Dataset, masks: tuple[str, ...], options: Options) -> tuple[str, ...]:
     if {"image", "label"} <= set(dataset.columns) and options.collate is None:
-        return tuple(dict.fromkeys(("image", "label", *masks)))
+        objects = [name for name in dataset.columns if dataset.source(name).column.kind in _OBJECT_KINDS]
+        if not objects:
+            return tuple(dict.fromkeys(("image", "label", *masks)))
     columns = {name: dataset.source(name).column for name in dataset.columns}
     names = [name for name, column in columns.items() if not _is_bookkeeping(name, column)] or list(columns)
     if _TOKENS in names and options.collate == "dict":
@@ -62,13 +67,18 @@ def _is_bookkeeping(name: str, column: Column) -> bool:
     return name in ("client", "lane") or (name == "source" and isinstance(column, CategoryColumn))
 
 
-def _depended_on(dataset: Dataset, sources: dict[str, Source]) -> list[str]:
-    """The image that the chosen targets follow, if it was not chosen itself."""
+def _depended_on(dataset: Dataset, sources: dict[str, Source], options: Options) -> list[str]:
+    """The image that the chosen targets follow, and the boxes that decide their fate, unless they were chosen."""
+    own = {name: dataset.source(name) for name in dataset.columns}
     kinds = {source.column.kind for source in sources.values()}
-    if "image" in kinds or kinds == {"values"}:
+    images = sorted((name for name in own if own[name].column.kind == "image"), key=lambda name: name != "image")
+    if kinds == {"values"} or not images:
         return []
-    images = [name for name in dataset.columns if dataset.source(name).column.kind == "image"]
-    return [name for name in sorted(images, key=lambda name: name != "image")[:1] if name not in sources]
+    needed = [] if "image" in kinds else images[:1]
+    if set(boxes := boxes_among(own)) - set(sources):
+        needed += filter(None, (boxes_behind(name, source, own) for name, source in sources.items()))
+        needed += boxes[:1] if Chain(options.transform).reads_boxes else []
+    return [name for name in dict.fromkeys(needed) if name not in sources]
 
 
 def _is_ragged(dataset: Dataset, name: str) -> bool:

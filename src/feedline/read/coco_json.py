@@ -56,16 +56,20 @@ class _File(msgspec.Struct):
 
 def parse(path: Path, with_masks: bool, writer: Writer) -> None:
     """Write the images' names, ids and sizes, and their annotations image by image."""
+    _Parser(path, _outline_of(path), with_masks, writer).run()
+
+
+def _outline_of(path: Path) -> _File:
+    """The annotations stay as text in the mapped file, which is let go with the last of them."""
     try:
         with path.open("rb") as file:
             text = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         start = len(codecs.BOM_UTF8) if text[:3] == codecs.BOM_UTF8 else 0
-        content = msgspec.json.decode(text[start:], type=_File, strict=False)
+        return msgspec.json.decode(text[start:], type=_File, strict=False)
     except (ValueError, msgspec.DecodeError) as error:
         raise DataError(
             f'{path} is not a COCO file, a JSON object with "images" and "annotations": {error}'
         ) from None
-    _Parser(path, content, with_masks, writer).run()
 
 
 class _Parser:

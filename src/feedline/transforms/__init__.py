@@ -28,6 +28,7 @@ from feedline.transforms.geometry import (
     Resize,
 )
 from feedline.transforms.mixing import CutMix, MixUp
+from feedline.transforms.mosaic import Mosaic
 from feedline.transforms.policies import AutoAugment, AutoAugmentPolicy, RandAugment, TrivialAugmentWide
 from feedline.transforms.scaling import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
 from feedline.transforms.timm_policy import TimmRandAugment
@@ -59,6 +60,7 @@ __all__ = [
     "Letterbox",
     "MaskTokens",
     "MixUp",
+    "Mosaic",
     "Normalize",
     "Pad",
     "PillowGaussianBlur",

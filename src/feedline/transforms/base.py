@@ -1,10 +1,26 @@
 """The two kinds of transform. Both are small frozen descriptions that hold no state."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 from feedline.aliases import Array
 from feedline.transforms.planner import Planner
+
+
+class Role(NamedTuple):
+    """What a column is to a batch transform."""
+
+    kind: str
+    """That of the column; or "count", for how many boxes each sample has."""
+    fill: Any
+    boxes: str | None
+    """The column of boxes that it has a value for each of."""
+    has_views: bool
+
+
+_ONLY_AN_IMAGE = {"image": Role("image", 0, None, False)}
 
 
 class _Description:
@@ -19,6 +35,8 @@ class Transform(_Description, ABC):
 
     random: ClassVar[bool] = False
     """Whether two samples with the same pixels may get different results."""
+    reads_boxes: ClassVar[bool] = False
+    """Whether what it does to an image depends on the image's boxes."""
 
     @abstractmethod
     def plan(self, planner: Planner) -> None:
@@ -34,6 +52,21 @@ class BatchTransform(_Description, ABC):
 
     mixes_samples: ClassVar[bool] = False
     """Whether a row of the result depends on other rows. Such a transform changes images in place."""
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        """The columns of the batches that it will get."""
+        return vars(self).get("_roles", _ONLY_AN_IMAGE)
+
+    def for_batches_of(self, roles: Mapping[str, Role]) -> Self:
+        """A twin that knows the columns. Raises ValueError if it would make one of them untrue."""
+        twin = copy.copy(self)
+        twin._settle(_roles=roles)
+        twin._check_roles()
+        return twin
+
+    def _check_roles(self) -> None:
+        pass
 
     @abstractmethod
     def apply(self, batch: dict[str, Array], keys: Array) -> dict[str, Array]:

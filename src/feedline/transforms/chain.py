@@ -1,9 +1,9 @@
 """A user's `transform=` argument, checked and ready to plan."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from feedline.transforms.base import BatchTransform, Transform
+from feedline.transforms.base import BatchTransform, Role, Transform
 from feedline.transforms.compose import Lambda, Views, flattened
 from feedline.transforms.translation import translated
 
@@ -23,6 +23,11 @@ class Chain:
         self.views = len(views[0].chains) if views else None
         """How many images each sample gives, where `image` is a tuple."""
         self.calls_python = any(isinstance(item, Lambda) for item in with_parts(self.per_image))
+        self.reads_boxes = any(item.reads_boxes for item in with_parts(self.per_image))
+
+    def prepare_for(self, roles: Mapping[str, Role]) -> None:
+        """Tell the batch transforms which columns they will get."""
+        self.per_batch = tuple(transform.for_batches_of(roles) for transform in self.per_batch)
 
 
 def with_parts(transforms: Iterable[Transform]) -> Iterator[Transform]:

@@ -1,16 +1,16 @@
 """Applying transforms by chance: for each image, or, where they are batch transforms, for each batch."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.order import streams
 from feedline.transforms import arguments
-from feedline.transforms.base import BatchTransform, Transform
+from feedline.transforms.base import BatchTransform, Role, Transform
 from feedline.transforms.compose import Compose, flattened, per_image
 from feedline.transforms.planner import Planner
 
@@ -108,6 +108,10 @@ class BatchChoice(BatchTransform):
     @property
     def mixes_samples(self) -> bool:  # type: ignore[override]
         return any(transform.mixes_samples for transform in itertools.chain(*self.chains))
+
+    def for_batches_of(self, roles: Mapping[str, Role]) -> Self:
+        chains = tuple(tuple(transform.for_batches_of(roles) for transform in chain) for chain in self.chains)
+        return BatchTransform.for_batches_of(replace(self, chains=chains), roles)
 
     def choose(self, keys: Array) -> list[tuple[BatchTransform, Array]]:
         """The transforms that this batch gets, each with its keys."""

@@ -55,7 +55,7 @@ class RandomIoUCrop(Transform):
     max_aspect_ratio: float = 2.0
     sampler_options: Sequence[float] | None = None
     trials: int = 40
-    random = True
+    random = reads_boxes = True
 
     def __post_init__(self) -> None:
         arguments.interval("min_scale and max_scale", (self.min_scale, self.max_scale), 0, 1)

@@ -15,7 +15,7 @@ from feedline.transforms.planner import BYTES, Planner, Shapes
 def plan_for(
     planner: Planner,
     shapes: Shapes,
-    kind: Literal["mask", "paired"],
+    kind: Literal["mask", "instances", "paired"],
     dtype: np.dtype[Any],
     turns: Array | None = None,
 ) -> p.Plan:
@@ -32,18 +32,20 @@ def plan_for(
     for move in planner.moves:
         with follower.named(move.name):
             replay.follow(move)
-    return follower.finish(shapes.dtype if kind == "mask" else dtype)
+    return follower.finish(dtype if kind == "paired" else shapes.dtype)
 
 
 def _check_sizes(follower: Planner, image_sizes: Array, kind: str) -> None:
     (heights, widths), own_heights, own_widths = image_sizes.T, follower.heights, follower.widths
-    if kind == "mask":
+    if kind != "paired":
         fits = (own_heights == heights) & (own_widths == widths)
     else:
         # Scaling a picture may round each of its sides by a pixel.
         slack = np.maximum(heights + widths, own_heights + own_widths)
         fits = np.abs(own_heights * widths - own_widths * heights) < slack
-    what, rule = ("the mask", "") if kind == "mask" else ("the paired image", ", which has other proportions")
+    what, rule = (
+        ("the mask", "") if kind != "paired" else ("the paired image", ", which has other proportions")
+    )
     follower.require(
         fits,
         lambda i: (
@@ -56,7 +58,7 @@ class _Replay:
     """Repeats moves on a follower, which covers the same scene as its image, edge to edge, after each."""
 
     def __init__(self, follower: Planner, image_sizes: Array, kind: str) -> None:
-        self._follower, self._is_mask = follower, kind == "mask"
+        self._follower, self._kind, self._is_mask = follower, kind, kind != "paired"
         # The scale at the start sets every later size, so that rounding never builds up.
         self._down, self._across = follower.heights / image_sizes[:, 0], follower.widths / image_sizes[:, 1]
         self._same_scale = bool((self._down == 1).all() and (self._across == 1).all())
@@ -128,6 +130,8 @@ class _Replay:
     def _fill(self, move: moves.Move, fill: Fill) -> Fill:
         """A mask has a fill of its own. A paired image takes the image's colour, if it has the channels."""
         in_bytes = self._follower.dtype == BYTES
+        if self._kind == "instances":
+            return NO_FILL
         if self._is_mask:
             if in_bytes and not all(0 <= level <= 255 and level == int(level) for level in fill.mask):
                 raise ValueError(

@@ -27,8 +27,8 @@ def call_lambda(function: Callable[..., Any], image: Array, seed: int, watched: 
     Where the image is `watched`, since targets follow it, a function that moves or resizes it is refused.
     """
     if not watched:
-        return _as_image(function(image, generator_for(seed)))
-    result = _as_image(function(image.copy(), generator_for(seed)))
+        return _result(function, image, seed)
+    result = _result(function, image.copy(), seed)
     if result.shape[:2] != image.shape[:2]:
         _refuse(f"turned an image of {list(image.shape[:2])} into one of {list(result.shape[:2])}")
     if _correlation(_edges(image), _edges(result)) < _PLAINLY_ALIKE and _moves_dots(function, image, seed):
@@ -36,12 +36,13 @@ def call_lambda(function: Callable[..., Any], image: Array, seed: int, watched: 
     return result
 
 
-def _as_image(result: object) -> Array:
+def _result(function: Callable[..., Any], given: Array, seed: int) -> Array:
+    result, most = function(given, generator_for(seed)), max(given.shape[2], 4)
     image = np.asarray(result)
-    if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (4,):
+    if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (most,):
         found = f"shape {image.shape}" if image.ndim else repr(result)
-        raise ValueError(f"a Lambda must return an (H, W, C) image with 1 to 4 channels, not {found}")
-    if image.dtype != np.uint8 and image.dtype.kind != "f":
+        raise ValueError(f"a Lambda must return an (H, W, C) image with 1 to {most} channels, not {found}")
+    if image.dtype not in (np.uint8, np.uint16) and image.dtype.kind != "f":
         raise TypeError(
             f"a Lambda must return uint8 or floats, not {image.dtype}: end with .astype(image.dtype)"
         )
@@ -79,7 +80,7 @@ def _moves_dots(function: Callable[..., Any], image: Array, seed: int) -> bool:
     dots = (streams.uniforms_at(_DOTS, np.arange(height * width)) < _DOTTED_SHARE).reshape(height, width)
     dark, light = (32, 208) if image.dtype == np.uint8 else (0.125, 0.8125)
     pattern = np.where(dots, light, dark).astype(image.dtype)[..., None].repeat(image.shape[2], axis=2)
-    result = _as_image(function(pattern, generator_for(seed)))
+    result = _result(function, pattern, seed)
     if result.shape[:2] != dots.shape:
         return True
     planes = [plane for plane in np.moveaxis(result, 2, 0) if np.isfinite(plane).all() and np.ptp(plane) > 0]

@@ -104,13 +104,13 @@ class Planner:
         self.unit_scale = False
         """Whether the user, having passed ToTensor or Normalize, thinks of the pixels as floats."""
         self.normalized = False
-        self._keys, self._returned = keys, iter(returned)
+        self.keys, self._returned = keys, iter(returned)
         self._uses: Counter[tuple[int, str]] = Counter()
         self._name = ""
         self._begin(shapes)
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self.keys)
 
     @property
     def in_levels(self) -> bool:
@@ -137,11 +137,11 @@ class Planner:
 
     def draw(self, count: int) -> Array:
         """(count, samples) numbers in [0, 1), for the transform being planned."""
-        return streams.draws(self._keys, self._next_purpose(), count)
+        return streams.draws(self.keys, self._next_purpose(), count)
 
     def seeds(self) -> Array:
         """A uint64 for each sample, for a transform that cannot say how many numbers it will draw."""
-        return self._keys ^ self._next_purpose()
+        return self.keys ^ self._next_purpose()
 
     def objects(self) -> Objects:
         """The boxes as they lie at this point of the chain."""

@@ -8,6 +8,7 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.errors import whole_number
 from feedline.transforms import arguments
+from feedline.transforms.base import Transform
 from feedline.transforms.forms import FillLike, Interpolation, Size
 from feedline.transforms.geometry import Resizing, between, offset, rounded, shorter_side_to
 from feedline.transforms.planner import Planner
@@ -190,6 +191,22 @@ class Letterbox(Resizing):
             return arguments.fill_of(self.fill)
         grey = 114 if planner.in_levels else 114 / 255 if planner.eight_bit else 0
         return arguments.Fill((grey,), (0,))
+
+
+@dataclass(frozen=True)
+class RandomSizeCrop(Transform):
+    """DETR's crop: each side is drawn from `min_size` to `max_size`, as far as the image allows."""
+
+    min_size: int
+    max_size: int
+    random = True
+
+    def plan(self, planner: Planner) -> None:
+        draws, sides = planner.draw(4), np.array([planner.heights, planner.widths])
+        least, most = np.minimum(sides, self.min_size), np.minimum(sides, self.max_size)
+        height, width = sizes = least + offset(draws[:2], most - least)
+        top, left = offset(draws[2:], sides - sizes)
+        planner.crop(top, left, height, width)
 
 
 def _times(planner: Planner, factors: Array) -> tuple[Array, Array]:
