@@ -1,5 +1,6 @@
 """Contact sheets."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ from feedline.cli.output import writing
 from feedline.data.display import thumbnail
 from feedline.printing import printable
 
-TILE = 112
-_GAP, _GROUP_GAP, _CAPTION, _TITLE, _TILES_ACROSS = 3, 14, 24, 40, 12
+TILE, LARGE_TILE = 112, 224
+_GAP, _GROUP_GAP, _CAPTION, _TITLE = 3, 14, 24, 40
+_TILES_ACROSS = {TILE: 12, LARGE_TILE: 8}
 
 
 class Tile(NamedTuple):
@@ -22,8 +24,8 @@ class Tile(NamedTuple):
     """It runs on under the following tiles of its group, as far as the next caption."""
 
 
-def tile(image: Array, caption: str = "", scale: tuple[float, float] = (0, 1)) -> Tile:
-    return Tile(thumbnail(image, TILE, scale), caption)
+def tile(image: Array, caption: str = "", scale: tuple[float, float] = (0, 1), side: int = TILE) -> Tile:
+    return Tile(thumbnail(image, side, scale), caption)
 
 
 def denormalised(images: Array, normalize: Any) -> Array:
@@ -40,27 +42,29 @@ def picture_format(path: Path) -> str:
 
 def save_sheet(groups: Sequence[Sequence[Tile]], title: str, path: Path) -> None:
     length = max(map(len, groups))
-    across = min(max(_TILES_ACROSS // length, 1), len(groups))
+    side = max(max(picture.size) for group in groups for picture, _ in group)
+    across = min(max(_TILES_ACROSS[side] // length, 1), len(groups))
     margin = _GROUP_GAP if length > 1 else _GAP
-    pitch = length * (TILE + _GAP) - _GAP + margin
-    font, heading = _font(13), _font(16)
+    pitch = length * (side + _GAP) - _GAP + margin
+    font, heading = font_of(13), font_of(16)
     width = max(2 * _GROUP_GAP + across * pitch - margin, 480)
-    sheet = Image.new("RGB", (width, _TITLE + -(-len(groups) // across) * (TILE + _CAPTION) + _GAP), "white")
+    sheet = Image.new("RGB", (width, _TITLE + -(-len(groups) // across) * (side + _CAPTION) + _GAP), "white")
     draw = ImageDraw.Draw(sheet)
     draw.text((_GROUP_GAP, 11), _fitted(title, heading, width - 2 * _GROUP_GAP), "black", heading)
     for number, group in enumerate(groups):
-        top = _TITLE + number // across * (TILE + _CAPTION)
+        top = _TITLE + number // across * (side + _CAPTION)
         for place, (picture, caption) in enumerate(group):
-            left = _GROUP_GAP + number % across * pitch + place * (TILE + _GAP)
-            draw.rectangle((left, top, left + TILE - 1, top + TILE - 1), "#eeeeee")
-            sheet.paste(picture, (left + (TILE - picture.width) // 2, top + (TILE - picture.height) // 2))
+            left = _GROUP_GAP + number % across * pitch + place * (side + _GAP)
+            draw.rectangle((left, top, left + side - 1, top + side - 1), "#eeeeee")
+            sheet.paste(picture, (left + (side - picture.width) // 2, top + (side - picture.height) // 2))
             end = next((later for later in range(place + 1, len(group)) if group[later].caption), len(group))
-            draw.text((left, top + TILE + 2), _fitted(caption, font, (end - place) * TILE), "black", font)
+            draw.text((left, top + side + 2), _fitted(caption, font, (end - place) * side), "black", font)
     with writing(path):
         sheet.save(path, picture_format(path))
 
 
-def _font(size: int) -> Any:
+@functools.cache
+def font_of(size: int) -> Any:
     """Pillow's own has few letters beyond English."""
     try:
         return ImageFont.truetype("DejaVuSans.ttf", size)
