@@ -1,8 +1,6 @@
 """A Loader's batches, whichever way the pixels come: against the same pictures as Pillow decodes them."""
 
-import collections
 import io
-import itertools
 
 import numpy as np
 import pytest
@@ -11,8 +9,6 @@ from PIL import Image, ImageFile
 
 import feedline as fl
 from feedline import transforms as T
-from feedline.codecs import decoding, seek_index
-from feedline.codecs.jpeg_scan import BUILT, KNOWN
 from tests.support.loaders import bytes_of
 from tests.support.pictures import encoded, picture, upright, write_folder
 
@@ -22,12 +18,8 @@ CHAINS = {
     "training": [T.RandomResizedCrop(48), T.RandomHorizontalFlip(), T.ColorJitter(0.4, 0.4, 0.4)],
     "evaluation": [T.Resize((64, 64)), T.CenterCrop(48)],
 }
-# The states of the index and of the pixel cache. The cache is cold in the first epoch, and warm in the third.
-PATHS = list(itertools.product(["off", "cold", "partial", "warm"], [False, "partial", "auto"]))
-MAIN_PATHS = [("off", False), ("cold", False), ("partial", "partial"), ("warm", False), ("cold", "auto")]
-# A large crop is indexed at its second reading, and prefetching lets each epoch overlap the next. So only the
-# fifth is sure to find the record.
-EPOCHS = 5
+# The pixel cache is cold in the first epoch, and warm in the third.
+EPOCHS = 3
 
 
 def odd_jpegs():
@@ -55,34 +47,16 @@ def epochs(dataset, chain, count, **options):
 
 
 @pytest.fixture
-def check_paths(tmp_path, monkeypatch):
+def check_paths(tmp_path):
     """Compares `files` with `pictures`, which have None for a file that must be skipped."""
-    spliced, splice = collections.Counter(), decoding.splice
 
-    def counting_splice(*arguments):
-        result = splice(*arguments)
-        spliced.update(result.found[result.files.stops > 0].tolist())
-        return result
-
-    def check(files, pictures, chain, paths=MAIN_PATHS, **reading):
+    def check(files, pictures, chain, **reading):
         bitmaps = [b"" if image is None else encoded(image, "BMP") for image in pictures]
         expected = epochs(fl.read.image_folder(folder_of(tmp_path / "bitmaps", bitmaps)), chain, EPOCHS)
         assert expected[1] == [row for row, image in enumerate(pictures) if image is None]
         root = folder_of(tmp_path / "files", files)
-        for index, cache in paths:
-            monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / f"{index}-{cache}"))
-            prepared = {"partial": len(files) // 2, "warm": len(files)}.get(index, 0)
-            fl.read.image_folder(root, **reading).subset(np.arange(prepared)).prepare()
-            seek_index._open.clear()  # The index must come back from the disk.
-            spliced.clear()
-            with monkeypatch.context() as patches:
-                patches.setattr(decoding, "splice", counting_splice)
-                patches.setattr(seek_index, "_MOST_UNSAVED", 0 if index == "off" else 10**9)
-                budget = 3000 * len(files) if cache == "partial" else cache
-                assert epochs(fl.read.image_folder(root, **reading), chain, EPOCHS, cache=budget) == expected
-            if cache is False:
-                assert (spliced[BUILT] > 0) == (index in ("cold", "partial"))
-                assert (spliced[KNOWN] > 0) == (index != "off")
+        for cache in (False, 3000 * len(files), "auto"):
+            assert epochs(fl.read.image_folder(root, **reading), chain, EPOCHS, cache=cache) == expected
 
     return check
 
@@ -90,7 +64,7 @@ def check_paths(tmp_path, monkeypatch):
 @pytest.mark.parametrize("chain", CHAINS)
 def test_generated_jpegs_of_odd_sizes_and_qualities(check_paths, chain):
     files = list(odd_jpegs())
-    check_paths(files, list(map(upright, files)), CHAINS[chain], PATHS)
+    check_paths(files, list(map(upright, files)), CHAINS[chain])
 
 
 @pytest.mark.parametrize("chain", CHAINS)

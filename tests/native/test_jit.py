@@ -12,11 +12,13 @@ SCRIPT = """
     print(answer(), sum(answer.stats.cache_hits.values()))
 """
 INNER = "from feedline.native.jit import helper\n@helper\ndef part():\n    return {}\n"
-OUTER = """from feedline.inner import part
+OUTER = """from feedline import (
+    inner,
+)
 from feedline.native.jit import kernel
 @kernel
 def answer():
-    return part()
+    return inner.part()
 """
 
 
@@ -30,10 +32,15 @@ def package(tmp_path):
     return copy
 
 
-def answer(package, **variables):
-    kept = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    result = run_script(SCRIPT, cwd=package.parent, env={**kept, **variables})
+def answer(package, before="", **variables):
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("NUMBA_CACHE", "PYTHONPATH"))
+    }
+    result = run_script(before + SCRIPT, cwd=package.parent, env={**kept, **variables})
     assert result.returncode == 0, result.stderr
+    assert result.stderr.count("Feedline is compiling") == (result.stdout.split()[1] == "0")
     return result.stdout.split()
 
 
@@ -49,6 +56,15 @@ def test_a_damaged_cache_rebuilds_itself(package):
         (file,) = package.rglob(pattern)
         file.write_bytes(file.read_bytes()[:40])
         assert [answer(package), answer(package)] == [["1", "0"], ["1", "1"]]
+
+
+def test_kernels_are_cached_on_a_file_system_without_locks(package):
+    no_locks = """
+    import errno, fcntl
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+    fcntl.flock = flock"""
+    assert [answer(package, no_locks), answer(package)] == [["1", "0"], ["1", "1"]]
 
 
 def test_kernels_run_where_no_cache_can_be_written(package):

@@ -25,9 +25,6 @@ class InMemory(Blobs):
     def describe(self, row):
         return f"file {row}"
 
-    def identity(self):
-        return "in memory"
-
 
 def picture(height, width, seed=0, noise=25):
     """Patches of colour under noise: blocks both short and full, and DC differences both small and large."""

@@ -4,12 +4,9 @@ import time
 from typing import Any
 
 from feedline.cli import output
-from feedline.cli.cache import bytes_in
 from feedline.cli.sources import DataArgument
-from feedline.columns.encoded import EncodedImages
 from feedline.io.storage import cache_folder
 
-# Each part writes at least one file of the index, so there are few.
 _MOST_PARTS, _FEWEST_ROWS_A_PART = 50, 2000
 
 
@@ -17,27 +14,16 @@ def prepare(source: DataArgument, splits: list[str], as_json: bool) -> None:
     done = {split: _prepared(source, split) for split in source.chosen_or_all(splits)}
     if as_json:
         return output.say_json({"data": str(source), "cache": str(cache_folder()), "splits": done})
-    rows = [
-        (
-            split,
-            f"{facts['rows']:,}",
-            f"{facts['seconds']:.1f}",
-            output.size(facts["index_bytes"]) if facts["index_bytes"] else "not needed",
-        )
-        for split, facts in done.items()
-    ]
-    output.say_table(rows, ("Split", "Rows", "Seconds", "JPEG seek index"), right=[1, 2])
-    return output.say(f"Ready. What was built is kept in {cache_folder()}.")
+    rows = [(split, f"{facts['rows']:,}", f"{facts['seconds']:.1f}") for split, facts in done.items()]
+    output.say_table(rows, ("Split", "Rows", "Seconds"), right=[1, 2])
+    return output.say(f"Ready. What was fetched or converted is kept in {cache_folder()}.")
 
 
 def _prepared(source: DataArgument, split: str) -> dict[str, Any]:
     began = time.perf_counter()
     dataset = source.open(split)
-    columns = [dataset.source(name).column for name in dataset.columns]
-    indexes = {column.index.folder for column in columns if isinstance(column, EncodedImages)}
     step = max(len(dataset) // _MOST_PARTS + 1, _FEWEST_ROWS_A_PART)
-    with output.progress(f"Indexing {split}", len(dataset)) as advance:
-        for start in range(0, len(dataset) if indexes else 0, step):
+    with output.progress(f"Preparing {split}", len(dataset)) as advance:
+        for start in range(0, len(dataset), step):
             advance(len(dataset.subset(slice(start, start + step)).prepare()))
-    seconds = time.perf_counter() - began
-    return {"rows": len(dataset), "seconds": seconds, "index_bytes": sum(map(bytes_in, indexes))}
+    return {"rows": len(dataset), "seconds": time.perf_counter() - began}

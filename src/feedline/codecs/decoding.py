@@ -7,25 +7,19 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.codecs import geometry, pillow
-from feedline.codecs import jpeg_header as jpeg
 from feedline.codecs.formats import ImageFile, PillowFile, open_file
-from feedline.codecs.jpeg_scan import BUILT, new_records, record_sizes
-from feedline.codecs.jpeg_splice import regions, splice
-from feedline.codecs.libjpeg import decode_in_turn
+from feedline.codecs.jpeg import header as jpeg
+from feedline.codecs.jpeg import libjpeg
+from feedline.codecs.jpeg.decode import decode_windows, widened
 from feedline.codecs.modes import UINT8, Decoding
-from feedline.codecs.pixels import ADDRESS, COLUMN_STRIDE, FIELDS, Pixels
+from feedline.codecs.pixels import ADDRESS, CHANNEL_STRIDE, FIELDS, Pixels
 from feedline.codecs.png import Pngs
-from feedline.codecs.seek_index import SeekIndex
 from feedline.errors import DataError
 from feedline.io.packed import Packed
 from feedline.native.scratch import scratch
 
 _CHUNK_BYTES = 12 << 20  # Each chunk costs its caller some Python, yet should stay in the last-level cache.
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
-# Of a file's area: above it, decoding everything is as quick as splicing.
-_LARGEST_SHARE = 0.9
-# Above this one a scan pays off only at a later reading, so it waits until there is a second.
-_LARGEST_SHARE_AT_FIRST = 0.72
 
 
 class Decoder:
@@ -60,11 +54,7 @@ class Decoder:
         self.sizes = geometry.shown_sizes(self._stored, self.orientations)
 
     def pixels(
-        self,
-        windows: Array,
-        index: SeekIndex,
-        keys: Array,
-        reserve: Callable[[int], Array | None] | None = None,
+        self, windows: Array, reserve: Callable[[int], Array | None] | None = None
     ) -> Iterator[Pixels]:
         """Yield at least the windows, in order. With `reserve`, they must be whole, and may go into its memory."""
         if not len(windows):
@@ -74,13 +64,16 @@ class Decoder:
         windows = np.concatenate([corners, extents], axis=1)
         if self._turned:
             windows = geometry.stored_windows(windows, self._stored, self.orientations)
-        files, parts = self._cut(windows, index, keys)
-        # Python runs from a cold cache between two decodings, so all that can be is worked out beforehand.
-        depths = self.headers[:, jpeg.COMPONENTS] * (self.headers[:, jpeg.KIND] != jpeg.OTHER)
+        kinds = self.headers[:, jpeg.KIND]
+        in_lanes, depths = kinds == jpeg.BASELINE, self.headers[:, jpeg.COMPONENTS] * (kinds != jpeg.OTHER)
+        parts = np.where(
+            in_lanes[:, None], widened(windows, self._stored[:, 1]), geometry.whole_windows(self._stored)
+        )
         areas = parts[:, 2] * parts[:, 3]
         offsets = np.append(0, (areas * depths).cumsum())
-        table = np.column_stack([offsets[:-1], parts[:, 3] * depths, depths, depths > 1, parts])
-        shapes = list(zip(parts[:, 2].tolist(), parts[:, 3].tolist(), depths.tolist(), strict=True))
+        # The lanes make planes, and libjpeg-turbo interleaves.
+        steps, planes = np.where(in_lanes, 1, depths), np.where(in_lanes, areas, 1) * (depths > 1)
+        table = np.column_stack([offsets[:-1], parts[:, 3] * steps, steps, planes, parts])
         dtype, channels = self.decoding.dtype, self.decoding.channels
         breaks = np.flatnonzero(np.diff(channels * dtype.itemsize * areas.cumsum() // _CHUNK_BYTES)) + 1
         for start, stop in itertools.pairwise([0, *breaks.tolist(), len(parts)]):
@@ -88,26 +81,15 @@ class Decoder:
             upright = not self._turned or (self.orientations[chunk] == 1).all()
             kept = reserve(size) if reserve and upright and size else None
             memory = scratch("decoded", size + _OVERREAD) if kept is None else kept
-            refused = decode_in_turn(files[chunk], shapes[chunk], memory)
-            table[chunk, ADDRESS] += memory.ctypes.data - offsets[start]
             shown, others = table[chunk], None
-            if refused:
-                places = start + np.array(refused)
-                others = self._decode_others(places, windows[places])
-                shown[refused] = _moved_to(kept, others, shown[refused])
+            shown[:, ADDRESS] += memory.ctypes.data - offsets[start]
+            if len(refused := self._decode_jpegs(start, shown, memory)):
+                others = self._decode_others(start + refused, windows[start + refused])
+                is_paid_for = (depths[start + refused] > 0) & (kept is not None)
+                shown[refused] = _moved(others, shown[refused], is_paid_for)
             if self._turned:
                 shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
             yield Pixels(shown, dtype, channels, (memory, others))
-
-    def new_records(self, index: SeekIndex, keys: Array) -> dict[int, bytes]:
-        """The seek records that `index` lacks, or has wrong."""
-        places = np.flatnonzero(self.headers[:, jpeg.KIND] == jpeg.SEEKABLE)
-        if not len(places):
-            return {}
-        records, _ = index.fetch(keys[places], record_sizes(self.headers[places]))
-        nothing = np.zeros((len(places), 4), np.int64)
-        found = splice(self.files.data, self.headers[places], nothing, records).found
-        return new_records(keys[places], records, found)
 
     def shrunk(self, place: int, height: int, width: int) -> Array | None:
         """One RGB image at a smaller size, as shown. JPEGs are decoded at a half, a quarter or an eighth."""
@@ -150,29 +132,17 @@ class Decoder:
     def _take_file(self, place: int) -> ImageFile:
         return self._opened.pop(place, None) or open_file(self.files[place], self.decoding)
 
-    def _cut(self, windows: Array, index: SeekIndex, keys: Array) -> tuple[list[memoryview], Array]:
-        """What to decode of each file, a spliced part where that pays; and the windows that those show."""
-        files, parts = self.files.views(), geometry.whole_windows(self._stored)
-        places = np.flatnonzero(self.headers[:, jpeg.KIND] == jpeg.SEEKABLE)
-        if not len(places):
-            return files, parts
-        needed = regions(self.headers[places], windows[places])
-        shares = needed[:, 2] * needed[:, 3] / self._stored[places].prod(axis=1)
-        places, needed, shares = (each[shares < _LARGEST_SHARE] for each in (places, needed, shares))
-        records, chosen = index.fetch(keys[places], record_sizes(self.headers[places]))
-        if index.has_room and not chosen.all():
-            chosen |= index.asked_before(keys[places]) | (shares < _LARGEST_SHARE_AT_FIRST)
-        if not chosen.any():
-            return files, parts
-        places, needed, records = places[chosen], needed[chosen], records.pick(chosen)
-        cuts, found = splice(self.files.data, self.headers[places], needed, records)
-        if BUILT in found:
-            index.add(new_records(keys[places], records, found))
-        made = cuts.stops > 0
-        parts[places[made]] = needed[made]
-        for place, cut in zip(places.tolist(), cuts.views(), strict=True):
-            files[place] = cut or files[place]
-        return files, parts
+    def _decode_jpegs(self, start: int, table: Array, memory: Array) -> Array:
+        """Fill the rows of a table for the files from `start` on. Returns the rows that are left unfilled."""
+        headers = self.headers[start : start + len(table)]
+        done = headers[:, jpeg.KIND] == jpeg.BASELINE
+        if done.any():
+            done[done] = decode_windows(self.files.data, headers[done], table[done])
+        for place in (headers[:, jpeg.KIND] == jpeg.WHOLE).nonzero()[0].tolist():
+            height, width, depth = headers[place, jpeg.HEIGHT : jpeg.COMPONENTS + 1].tolist()
+            home = memory[table[place, ADDRESS] - memory.ctypes.data :][: height * width * depth]
+            done[place] = libjpeg.decode_whole(self.files[start + place], (height, width, depth), home)
+        return (~done).nonzero()[0]
 
     def _decode_others(self, places: Array, windows: Array) -> Pixels:
         """At least these windows, as stored, of files that the JPEG decoder has left."""
@@ -205,13 +175,14 @@ class Decoder:
         self.errors[place] = DataError(f"{self._describe(place)} cannot be decoded: {reason}")
 
 
-def _moved_to(kept: Array | None, others: Pixels, planned: Array) -> Array:
-    """The table of `others`. A JPEG among them moves to its planned place in `kept`, which is paid for."""
+def _moved(others: Pixels, planned: Array, is_paid_for: Array) -> Array:
+    """The table of `others`. Those that have a place in a cache's memory, as `planned`, move there."""
     rows = others.table.copy()
-    for place in np.flatnonzero(planned[:, COLUMN_STRIDE] * rows[:, ADDRESS]).tolist():
-        depth = planned[place, COLUMN_STRIDE]
-        if kept is not None and rows[place, COLUMN_STRIDE] == depth:
-            image = geometry.view_of(others, place)[..., :depth]
-            kept[planned[place, ADDRESS] - kept.ctypes.data :][: image.size] = image.reshape(-1)
-            rows[place] = planned[place]
+    is_grey = rows[:, CHANNEL_STRIDE] == 0
+    moving = is_paid_for & (rows[:, ADDRESS] != 0) & (is_grey == (planned[:, CHANNEL_STRIDE] == 0))
+    if moving.any():
+        homes = geometry.packed(rows[moving], others.channels, 1)
+        homes[:, ADDRESS] = planned[moving, ADDRESS]
+        geometry.copy_images(rows[moving], homes, others.channels, 1)
+        rows[moving] = homes
     return rows

@@ -54,6 +54,15 @@ def shown_table(table: Array, stored: Array, orientations: Array) -> Array:
     return np.where(turns[:, 2:], table[:, swapped], table)
 
 
+def packed(table: Array, channels: int, itemsize: int) -> Array:
+    """The table of the same images with packed rows. Grey that is shown as colour stays one channel."""
+    table = table.copy()
+    table[:, CHANNEL_STRIDE] = itemsize * (table[:, CHANNEL_STRIDE] != 0)
+    table[:, COLUMN_STRIDE] = itemsize * np.where(table[:, CHANNEL_STRIDE], channels, 1)
+    table[:, ROW_STRIDE] = table[:, COLUMN_STRIDE] * table[:, WIDTH]
+    return table
+
+
 def view_of(pixels: Pixels, place: int) -> Array:
     """The part of one image that is present, as a read-only (H, W, C) array that keeps its memory alive."""
     row = pixels.table[place].tolist()
@@ -73,14 +82,14 @@ def copy_images(sources: Array, targets: Array, channels: int, itemsize: int) ->
     for place in range(len(sources)):
         source, target = sources[place], targets[place]
         depth, width = channels if target[CHANNEL_STRIDE] else 1, target[WIDTH]
-        packed = source[COLUMN_STRIDE] == depth * itemsize and (
+        is_packed = source[COLUMN_STRIDE] == depth * itemsize and (
             depth == 1 or source[CHANNEL_STRIDE] == itemsize
         )
         for row in range(target[HEIGHT]):
             address = source[ADDRESS] + row * source[ROW_STRIDE]
             size = width * depth * itemsize
             out = numba.carray(pointer_to(target[ADDRESS] + row * target[ROW_STRIDE]), size)
-            if packed:
+            if is_packed:
                 line = numba.carray(pointer_to(address), size)
                 for byte in range(size):
                     out[byte] = line[byte]

@@ -14,16 +14,17 @@ from numpy.typing import DTypeLike
 from feedline.aliases import Array
 from feedline.codecs.decoding import Decoder
 from feedline.codecs.formats import ImageFile, open_file
-from feedline.codecs.geometry import view_of, whole_windows
+from feedline.codecs.geometry import copy_images, whole_windows
 from feedline.codecs.ids import id_dtype
 from feedline.codecs.modes import FLOAT32, UINT8, Colors, Decoding, Mode
 from feedline.codecs.pixels import Pixels
-from feedline.codecs.seek_index import SeekIndex, index_of
 from feedline.columns.column import Column, OpenImages
+from feedline.columns.sizes import UNREADABLE, read_sizes, sizes_in_parallel
 from feedline.errors import DataError
 from feedline.io.blobs import Blobs
 
 _ROWS_SAMPLED = 16
+_ROWS_ON_ONE_THREAD = 4096  # More than a task of a loader has, which is on a thread of its own already.
 _JPEG_MAGIC = b"\xff\xd8"
 
 
@@ -42,11 +43,11 @@ class DecodingColumn(Column):
                 "images of unequal size do not make one array: use a Loader with T.Resize((h, w))"
             )
         stack = np.empty((len(rows), *opened.sizes[0], opened.channels), opened.dtype)
-        slots = iter(stack)
+        homes = Pixels.of_stack(stack).table
         for pixels in opened.pixels(whole_windows(opened.sizes)):
             _raise_first(opened)
-            for place in range(len(pixels)):
-                next(slots)[...] = view_of(pixels, place)
+            copy_images(pixels.table, homes[: len(pixels)], opened.channels, opened.dtype.itemsize)
+            homes = homes[len(pixels) :]
         stack = stack.astype(self.dtype, copy=False)
         return stack[..., 0] if self.kind == "mask" and opened.channels == 1 else stack
 
@@ -78,9 +79,6 @@ class EncodedImages(DecodingColumn):
         self.mode, self._colors, self._dtype = mode, colors, None if dtype is None else np.dtype(dtype)
         if mode == "ids":
             self.kind = "mask"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "index"}
 
     def __len__(self) -> int:
         return len(self.blobs)
@@ -133,10 +131,6 @@ class EncodedImages(DecodingColumn):
     def as_masks(self) -> Column:
         return self if self.mode == "ids" else EncodedImages(self.blobs, self.truncated, mode="ids")
 
-    @functools.cached_property
-    def index(self) -> SeekIndex:
-        return index_of(self.blobs.identity())
-
     @property
     def blocks(self) -> Array | None:  # type: ignore[override]
         return self.blobs.blocks
@@ -145,9 +139,22 @@ class EncodedImages(DecodingColumn):
         self.blobs.prefetch(rows)
 
     def prepare(self, rows: Array, executor: Executor | None) -> None:
-        from feedline.columns.indexing import build_index
+        """Fetch the files, and keep their sizes. A bad file is reported when it is loaded."""
+        unknown = rows[self._sizes[rows, 0] == UNREADABLE]
+        for part, sizes in sizes_in_parallel(self.blobs, self.decoding, unknown, executor):
+            self._sizes[part] = sizes
 
-        build_index(self, rows, executor)
+    def stored_sizes(self, rows: Array) -> Array:
+        unknown = rows[self._sizes[rows, 0] == UNREADABLE]
+        if len(unknown) > _ROWS_ON_ONE_THREAD:
+            self.prepare(np.unique(unknown), None)
+        elif len(unknown):
+            self._sizes[unknown] = read_sizes(self.blobs, self.decoding, unknown)
+        return np.maximum(self._sizes[rows], 1).astype(np.int64)
+
+    @functools.cached_property
+    def _sizes(self) -> Array:
+        return np.full((len(self), 2), UNREADABLE, np.int32)
 
     def describe(self, row: int) -> str:
         return self.blobs.describe(row)
@@ -158,42 +165,33 @@ class EncodedImages(DecodingColumn):
         return self._decoder(rows, decoding if decoding.dtype == UINT8 else replace(decoding, dtype=FLOAT32))
 
     def open_images(self, rows: Array) -> "OpenFiles":
-        return self._open(rows, self.decoder(rows))
+        return self._open(self.decoder(rows))
 
     def _open_values(self, rows: Array) -> OpenImages:
-        return self._open(rows, self._decoder(rows, self.decoding))
+        return self._open(self._decoder(rows, self.decoding))
 
     def _decoder(self, rows: Array, decoding: Decoding) -> Decoder:
         return Decoder(self.blobs.read(rows), lambda place: self.describe(int(rows[place])), decoding)
 
-    def _open(self, rows: Array, decoder: Decoder) -> "OpenFiles":
+    def _open(self, decoder: Decoder) -> "OpenFiles":
         return OpenFiles(
             decoder.sizes,
             decoder.decoding.dtype,
             decoder.decoding.channels,
             decoder,
-            self.index,
-            self.blobs.keys(rows),
             errors=decoder.errors,
             orientations=decoder.orientations,
         )
-
-    def save_index(self) -> None:
-        """Let other processes have the newest seek records now, if the cache folder can take them."""
-        with contextlib.suppress(OSError):
-            self.index.save()
 
 
 @dataclass
 class OpenFiles(OpenImages):
     decoder: Decoder
-    index: SeekIndex
-    keys: Array
     reserve: Callable[[int], Array | None] | None = None
     """Set by a cache, to have whole images decoded straight into its memory."""
 
     def pixels(self, windows: Array) -> Iterator[Pixels]:
-        return self.decoder.pixels(windows, self.index, self.keys, self.reserve)
+        return self.decoder.pixels(windows, self.reserve)
 
 
 def _raise_first(opened: OpenImages) -> None:

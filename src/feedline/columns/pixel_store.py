@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.codecs.geometry import copy_images
+from feedline.codecs.geometry import copy_images, packed
 from feedline.codecs.pixels import (
     ADDRESS,
-    CHANNEL_STRIDE,
-    COLUMN_STRIDE,
     FIELDS,
     HEIGHT,
     ROW_STRIDE,
-    WIDTH,
     Pixels,
 )
 from feedline.columns.budget import Budget
@@ -97,7 +94,7 @@ class PixelStore:
         inside: Any = ((bounds[:, 0] <= sources[:, ADDRESS]) & (sources[:, ADDRESS] < bounds[:, 1])).any(
             axis=0
         )
-        table = np.where(inside[:, None], sources, self._packed(sources))
+        table = np.where(inside[:, None], sources, packed(sources, self.channels, self.dtype.itemsize))
         sizes = np.where(inside, 0, table[:, ROW_STRIDE] * table[:, HEIGHT])
         with lock:
             kept: Array = inside | ((sizes + ROW_BYTES).cumsum() <= self.budget.left)
@@ -138,14 +135,6 @@ class PixelStore:
             start = time.thread_time()
             _touch_pages(fresh)
             self._fault_allowance += len(fresh) * _FAULT_SECONDS_A_BYTE - (time.thread_time() - start)
-
-    def _packed(self, sources: Array) -> Array:
-        """The same images with packed rows. Grey that is shown as colour stays one channel."""
-        table, itemsize = sources.copy(), self.dtype.itemsize
-        table[:, CHANNEL_STRIDE] = itemsize * (sources[:, CHANNEL_STRIDE] != 0)
-        table[:, COLUMN_STRIDE] = itemsize * np.where(table[:, CHANNEL_STRIDE], self.channels, 1)
-        table[:, ROW_STRIDE] = table[:, COLUMN_STRIDE] * table[:, WIDTH]
-        return table
 
 
 @kernel

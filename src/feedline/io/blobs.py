@@ -33,19 +33,8 @@ class Blobs(ABC):
     def describe(self, row: int) -> str:
         """How an error names the row: its file, and its member or cell."""
 
-    def identity(self) -> object:
-        """Names the seek index on disk, by a `repr` that is the same in every process: a path or URL, say.
-
-        It need not change with the data: each entry is checked against the bytes that `read` returns.
-        """
-        return type(self).__name__, len(self)
-
-    def keys(self, rows: Array) -> Array:
-        """The int64 under which the index files each row. Override it where row numbers may shift."""
-        return rows
-
     def excerpt(self, rows: Array) -> "Blobs | None":
-        """Just `rows`, under the same keys, where that is cheaper to send to a process than the column."""
+        """Just `rows`, where that is cheaper to send to a process than the column."""
         return None
 
 

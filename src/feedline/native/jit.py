@@ -5,6 +5,7 @@ import functools
 import hashlib
 import pickle
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,16 +16,43 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from feedline([\w.]*) import (.*)", re.MULTILINE)
+_IMPORT = re.compile(rb"^from feedline([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first call. It checks no bounds: validate its inputs in Python."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    return _cached(function, nogil=True)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A `kernel` that keeps the GIL, as its work takes less time than getting the GIL back from a busy thread."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: Function, nogil: bool) -> Function:
+    dispatcher: Any = numba.njit(nogil=nogil, error_model="numpy")(function)
     # Numba raises when it finds no writable folder. Such an install compiles in every process.
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _KernelCache(function)
+    compile_anew, is_kept = dispatcher._compiler.compile, isinstance(dispatcher._cache, _KernelCache)
+
+    def announced(*signature: Any) -> Any:
+        _say_compiling(is_kept)
+        return compile_anew(*signature)
+
+    dispatcher._compiler.compile = announced
     return cast(Function, dispatcher)
+
+
+@functools.cache
+def _say_compiling(is_kept: bool) -> None:
+    after = "Later runs reuse them." if is_kept else "Set NUMBA_CACHE_DIR to a writable folder to keep them."
+    with contextlib.suppress(OSError, ValueError):  # A closed stream.
+        print(
+            f"Feedline is compiling its kernels, which takes some seconds. {after}",
+            file=sys.stderr,
+            flush=True,
+        )
 
 
 def helper(function: Function) -> Function:
@@ -68,7 +96,9 @@ class _KernelCache(FunctionCache):
         from filelock import FileLock
 
         # Unlocked, ranks that start together can file two signatures under one name.
-        with contextlib.suppress(OSError), FileLock(Path(self.cache_path) / "kernels.lock", timeout=10):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as held:
+            with contextlib.suppress(NotImplementedError):  # A file system without flock.
+                held.enter_context(FileLock(Path(self.cache_path) / "kernels.lock", timeout=10))
             super().save_overload(signature, compiled)
 
 

@@ -25,6 +25,8 @@ _INSTRUCTIONS = {
     operator.truediv: ("fdiv", ""),
     operator.and_: ("", "and_"),
     operator.or_: ("", "or_"),
+    operator.xor: ("", "xor"),
+    operator.lshift: ("", "shl"),
     operator.rshift: ("", "ashr"),
 }
 _COMPARISONS = {operator.lt: "<", operator.gt: ">", operator.eq: "=="}
@@ -38,7 +40,9 @@ def _vector_among(*kinds: Any) -> VectorType | None:
 
 def _as_vectors(context: Any, builder: Any, kinds: Any, values: Any, vector: Any) -> list[Any]:
     return [
-        value if kind == vector else spread(builder, context.cast(builder, value, kind, vector.dtype), LANES)
+        value
+        if kind == vector
+        else spread(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -48,7 +52,7 @@ def _define(function: Callable[..., Any]) -> None:
     def _type(_: Any) -> Any:
         def result(left: Any, right: Any) -> Any:
             vector = _vector_among(left, right)
-            return VectorType(types.boolean) if vector and function in _COMPARISONS else vector
+            return VectorType(types.boolean, vector.lanes) if vector and function in _COMPARISONS else vector
 
         return result
 
@@ -71,7 +75,7 @@ for _function in (*_INSTRUCTIONS, *_COMPARISONS):
 @intrinsic
 def where(_: Any, flags: Any, chosen: Any, otherwise: Any) -> Any:
     """Two numbers give int32."""
-    vector = _vector_among(chosen, otherwise) or VectorType(types.int32)
+    vector = _vector_among(chosen, otherwise) or VectorType(types.int32, flags.lanes)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.select(
@@ -84,7 +88,7 @@ def where(_: Any, flags: Any, chosen: Any, otherwise: Any) -> Any:
 @intrinsic
 def cast(_: Any, value: Any, like: Any) -> Any:
     """A vector or a number, as a vector of the dtype of `like`. Floats that become whole must fit, and are cut."""
-    result = VectorType(like.dtype)
+    result = VectorType(like.dtype, value.lanes if isinstance(value, VectorType) else LANES)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         if value == result or not isinstance(value, VectorType):

@@ -12,7 +12,6 @@ from tests.support.pictures import encoded, picture, upright, write_folder
 
 pytestmark = pytest.mark.cuda
 
-# Files with less than 4 KB of coded data are left to the CPU.
 PICTURE = picture(83, 101)
 KINDS = {
     "4:4:4": encoded(PICTURE, quality=90, subsampling=0),
@@ -65,11 +64,12 @@ def test_whole_files_equal_pillow_and_their_content_picks_the_decoder(tmp_path, 
     assert "JPEGs decoded and rendered on the GPU" in gpu.explain()
 
 
-def test_crops_through_the_index_that_the_cpu_built(tmp_path, decoded_on_cpu):
+def test_crops_equal_those_of_the_cpu(tmp_path, decoded_on_cpu):
     dataset = folder(tmp_path, [*KINDS.values()] * 3)
     chain = [T.RandomCrop(29, padding=6), T.RandomHorizontalFlip()]
     gpu, cpu = on_both(dataset, 4, **once(dataset, transform=chain))
-    expected = list(cpu)
+    with cpu:
+        expected = list(cpu)
     decoded_on_cpu.clear()
     assert_same(gpu, expected)
     assert not decoded_on_cpu

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 
 from feedline.aliases import Array
-from feedline.codecs import geometry, jpeg_header, pixels
-from feedline.codecs.jpeg_scan import BUILT, UNUSABLE, record_sizes
-from feedline.codecs.jpeg_splice import regions
+from feedline.codecs import geometry, pixels
+from feedline.codecs.jpeg import header as jpeg_header
 from feedline.columns.encoded import OpenFiles
 from feedline.frameworks.devices import Device
 from feedline.frameworks.parcels import Parcel
@@ -20,12 +19,12 @@ _LANES, _DCT_BLOCKS, _PIXELS = 32, 16, 512
 
 
 class Jpegs:
-    """The GPU takes every file with one sound baseline scan, whether or not it has been indexed yet."""
+    """The GPU takes every file with one sound baseline scan."""
 
     def __init__(self, files: OpenFiles, windows: Array, parcel: Parcel) -> None:
         """`windows` lie inside the pictures as shown. The parcel must be sealed before this thread goes on."""
         headers = files.decoder.headers
-        self.places = places = np.flatnonzero(headers[:, jpeg_header.KIND] == jpeg_header.SEEKABLE)
+        self.places = places = np.flatnonzero(headers[:, jpeg_header.KIND] == jpeg_header.BASELINE)
         """Which of the files are taken."""
         self.size = 0
         """The bytes of their pixels."""
@@ -33,19 +32,16 @@ class Jpegs:
         """Their Pixels table, with addresses from 0."""
         if not len(places):
             return
-        headers, keys = headers[places], files.keys[places]
+        headers = headers[places]
         stored, turns = (
             headers[:, jpeg_header.HEIGHT : jpeg_header.WIDTH + 1],
             files.decoder.orientations[places],
         )
         windows = geometry.stored_windows(windows[places], stored, turns)
-        images, self._blocks = image_records(headers, regions(headers, windows), windows)
-        records, _ = files.index.fetch(keys, record_sizes(headers))
-        *arrays, found = find_lanes(files.decoder.files.data, images, records)
-        if BUILT in found and files.index.has_room:
-            files.index.add(
-                {int(keys[i]): records[i].tobytes() for i in np.flatnonzero(found == BUILT).tolist()}
-            )
+        images = image_records(headers, windows)
+        lanes, words, tables, quantisers, is_sound, self._blocks = find_lanes(
+            files.decoder.files.data, images
+        )
 
         planes, size = planar(windows[:, 2:], 3, files.dtype)
         table = planes.table
@@ -54,9 +50,8 @@ class Jpegs:
         table[:, pixels.ADDRESS] += 1  # An address of 0 would stand for an unreadable image.
         table = geometry.shown_table(table, stored, turns)
         table[:, pixels.ADDRESS] -= 1
-        self.places, self.table = places[found != UNUSABLE], table[found != UNUSABLE]
+        self.places, self.table = places[is_sound], table[is_sound]
         if len(self.places):
-            lanes, words, tables, quantisers = arrays
             arrays = [lanes, images, words.view(np.int32), tables, quantisers, jpeg.COSINES]
             self._arrays, self._sizes, self.size = [parcel.add(each) for each in arrays], windows[:, 2:], size
 

@@ -9,7 +9,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from feedline.codecs import jpeg_header as h
+from feedline.codecs.jpeg import header as h
 from feedline.render.cuda import lanes as f
 
 # One pass of the accurate integer inverse DCT is exactly a product with this matrix: [sample, frequency],

@@ -5,12 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.codecs import jpeg_header as h
-from feedline.codecs.jpeg_scan import SLACK, UNUSABLE, jump, new_tables, open_stream
-from feedline.io.packed import Packed
+from feedline.codecs.jpeg import header as h
+from feedline.codecs.jpeg.decode import mcus_under
+from feedline.codecs.jpeg.idct import NATURAL_ORDER
+from feedline.codecs.jpeg.runs import current_bit, current_predictor
+from feedline.codecs.jpeg.scan import open_stream
+from feedline.codecs.jpeg.tokens import skip_to
+from feedline.codecs.jpeg.work import Work, new_work, work_in
 from feedline.native.jit import helper, kernel
 from feedline.native.scratch import scratch
-from feedline.native.words import borrow, load_word
+from feedline.native.spans import Span, span_at
+from feedline.native.vector_bits import word_at
+from feedline.native.words import borrow
 
 # A lane decodes COUNT MCUs of IMAGE, from number MCU on. It starts at bit BIT of the word at WORD, with
 # three DC predictors.
@@ -18,18 +24,17 @@ IMAGE, WORD, BIT, MCU, COUNT, PREDICTORS = range(6)
 LANE_FIELDS = 8
 
 # An image's record is its header and then: the MCUs that are kept, the window in pixels, the number of its
-# first block, where its Huffman tables begin, how many pairs of them it has, and where its pixels go.
+# first block, where its Huffman tables begin, how many pairs of them it has, where its pixels go, and the
+# MCUs of a lane.
 FIRST_ROW, FIRST_COLUMN, KEPT_ROWS, KEPT_COLUMNS, TOP, LEFT, HEIGHT, WIDTH = range(h.FIELDS, h.FIELDS + 8)
-FIRST_BLOCK, TABLES, PAIRS, OFFSET = range(h.FIELDS + 8, h.FIELDS + 12)
-IMAGE_FIELDS = h.FIELDS + 12
+FIRST_BLOCK, TABLES, PAIRS, OFFSET, _RUN = range(h.FIELDS + 8, h.FIELDS + 13)
+IMAGE_FIELDS = h.FIELDS + 13
 
 # A table has an int16 for each value of the next SHORT bits: code length << 8 | symbol. A negative entry
 # leads, in units of 2**LONG from the image's first table, to a table for the LONG bits after those.
 SHORT, LONG = 10, 6
 _MOST_ENTRIES = 6 * (2**SHORT + 129 * 2**LONG)
-_NATURAL_ORDER = np.array(
-    sorted(range(64), key=lambda i: (i // 8 + i % 8, i // 8 if (i // 8 + i % 8) % 2 else i % 8))
-)
+_BYTES_A_LANE = 190
 
 
 class Lanes(NamedTuple):
@@ -40,113 +45,101 @@ class Lanes(NamedTuple):
     tables: Array
     quantisers: Array
     """(images, 3, 64) int32, in coded order: the step << 6 | the coefficient's place in its block."""
-    found: Array
-    """What `open_stream` found. An UNUSABLE file has no lanes."""
+    is_sound: Array
+    """A file that is not has no lanes."""
+    blocks: int
+    """How many lie under all the windows."""
 
 
-def image_records(headers: Array, regions: Array, windows: Array) -> tuple[Array, int]:
-    """Records that lack only TABLES, PAIRS and OFFSET; and the number of blocks under all the regions."""
-    images, mcu = np.zeros((len(headers), IMAGE_FIELDS), np.int64), 8 * headers[:, [h.DOWN, h.ACROSS]]
-    images[:, :FIRST_BLOCK] = np.hstack([headers, regions[:, :2] // mcu, -(-regions[:, 2:] // mcu), windows])
-    in_mcu = headers[:, h.DOWN] * headers[:, h.ACROSS] + headers[:, h.COMPONENTS] - 1
-    blocks = images[:, KEPT_ROWS] * images[:, KEPT_COLUMNS] * in_mcu
-    images[:, FIRST_BLOCK] = blocks.cumsum() - blocks
-    return images, int(blocks.sum())
+def image_records(headers: Array, windows: Array) -> Array:
+    """Records with the fields that `find_lanes` needs. It fills in all the others but OFFSET."""
+    images = np.zeros((len(headers), IMAGE_FIELDS), np.int64)
+    images[:, : h.FIELDS], images[:, TOP:FIRST_BLOCK] = headers, windows
+    mcus, lengths = headers[:, h.ROWS] * headers[:, h.COLUMNS], headers[:, h.STOP] - headers[:, h.SCAN]
+    images[:, _RUN] = -(-mcus * _BYTES_A_LANE // lengths)
+    return images
 
 
-def find_lanes(data: Array, images: Array, records: Packed) -> Lanes:
-    """Seek records that are not those of their files are rebuilt in place. The result is scratch memory."""
-    lengths, entries = images[:, h.STOP] - images[:, h.SCAN], int(images[:, h.ENTRIES].sum())
-    found = Lanes(
-        scratch("lanes", 4 * LANE_FIELDS * entries).view(np.int32).reshape(-1, LANE_FIELDS),
-        scratch("words", 4 * int((lengths // 4 + 2).sum())).view(np.uint32),
-        scratch("tables", 2 * _MOST_ENTRIES * len(images)).view(np.int16),
-        np.zeros((len(images), 3, 64), np.int32),
-        np.zeros(len(images), np.int64),
-    )
-    work = scratch("unstuffed", int(lengths.max()) + SLACK), new_tables(), np.empty(4, np.int64)
-    lanes, words, tables = _find_all(data, images, records.data, records.starts, records.stops, *work, *found)
-    return found._replace(lanes=found.lanes[:lanes], words=found.words[:words], tables=found.tables[:tables])
+def find_lanes(data: Array, images: Array) -> Lanes:
+    """Scan the files as the CPU's decoder would. The result is scratch memory."""
+    rows, lengths = images[:, h.ROWS], images[:, h.STOP] - images[:, h.SCAN]
+    most_lanes = int((rows * (images[:, h.COLUMNS] // images[:, _RUN] + 1)).sum())
+    lanes = scratch("lanes", 4 * LANE_FIELDS * most_lanes).view(np.int32).reshape(-1, LANE_FIELDS)
+    words = scratch("words", 4 * int((lengths // 4 + 2 * rows).sum())).view(np.uint32)
+    tables = scratch("tables", 2 * _MOST_ENTRIES * len(images)).view(np.int16)
+    quantisers, is_sound = np.zeros((len(images), 3, 64), np.int32), np.zeros(len(images), np.bool_)
+    used = _find_all(data, images, new_work(images), lanes, words, tables, quantisers, is_sound)
+    return Lanes(lanes[: used[0]], words[: used[1]], tables[: used[2]], quantisers, is_sound, used[3])
 
 
 @kernel
 def _find_all(
     data: Array,
     images: Array,
-    records: Array,
-    record_starts: Array,
-    record_stops: Array,
-    stream: Array,
-    scan_tables: Array,
-    cursor: Array,
+    memory: Array,
     lanes: Array,
     words: Array,
     tables: Array,
     quantisers: Array,
-    found: Array,
-) -> tuple[int, int, int]:
-    """Returns how much of `lanes`, `words` and `tables` is used."""
-    data, images, records, stream = borrow(data), borrow(images), borrow(records), borrow(stream)
-    cursor, lanes, words, tables = borrow(cursor), borrow(lanes), borrow(words), borrow(tables)
-    lane, word, entry = 0, 0, 0
+    is_sound: Array,
+) -> tuple[int, int, int, int]:
+    """Returns how much of `lanes`, `words` and `tables` is used, and the number of blocks."""
+    data, lanes, words, tables = borrow(data), borrow(lanes), borrow(words), borrow(tables)
+    lane, word, entry, blocks = 0, 0, 0, 0
     for place in range(len(images)):
-        image, record = images[place], records[record_starts[place] : record_stops[place]]
-        found[place], end = open_stream(data, image, record, stream, scan_tables, cursor)
-        if found[place] == UNUSABLE:
+        image = span_at(images[place].ctypes.data, IMAGE_FIELDS, images)
+        top, left, bottom, right = mcus_under(image, image[TOP], image[LEFT], image[HEIGHT], image[WIDTH])
+        image[FIRST_ROW], image[KEPT_ROWS], image[FIRST_BLOCK] = top, bottom - top, blocks
+        image[FIRST_COLUMN], image[KEPT_COLUMNS] = left, right - left
+        blocks += (
+            (bottom - top) * (right - left) * (image[h.DOWN] * image[h.ACROSS] + image[h.COMPONENTS] - 1)
+        )
+
+        work = work_in(span_at(memory.ctypes.data, len(memory), memory), image)
+        wanted = (bottom - 1) * image[h.COLUMNS] + right
+        if not open_stream(span_at(data.ctypes.data, len(data), data), image, work, wanted):
             continue
-        lane, word = _add_lanes(stream, end, image, record, cursor, place, lanes, lane, words, word)
-        entry = _add_tables(data, image, tables, entry)
-        for component in range(image[h.COMPONENTS]):
-            table = image[h.QUANTISATION + component]
-            for k in range(64):
-                step = data[table + 1 + k]
-                if data[table] >> 4:
-                    step = 256 * data[table + 1 + 2 * k] + data[table + 2 + 2 * k]
-                quantisers[place, component, k] = np.int64(step) << 6 | _NATURAL_ORDER[k]
-    return lane, word, entry
+        is_sound[place], lanes_used, words_used = _add_lanes(image, work, place, lanes, lane, words, word)
+        if is_sound[place]:
+            lane, word, entry = lanes_used, words_used, _add_tables(data, image, tables, entry)
+            for component in range(image[h.COMPONENTS]):
+                for k in range(64):
+                    step = h.quantiser(data, image[h.QUANTISATION + component], k)
+                    quantisers[place, component, k] = np.int64(step) << 6 | NATURAL_ORDER[k]
+    return lane, word, entry, blocks
 
 
 @helper
 def _add_lanes(
-    stream: Array,
-    end: int,
-    image: Array,
-    record: Array,
-    cursor: Array,
-    place: int,
-    lanes: Array,
-    lane: int,
-    words: Array,
-    word: int,
-) -> tuple[int, int]:
-    """A run that reaches into several rows of the window is one lane. No word is copied twice."""
-    run, latest, copied = image[h.RUN], -1, 0
+    image: Span, work: Work, place: int, lanes: Array, lane: int, words: Array, word: int
+) -> tuple[bool, int, int]:
+    """Returns whether the stream is sound, and the next free lane and word."""
     for row in range(image[FIRST_ROW], image[FIRST_ROW] + image[KEPT_ROWS]):
         first = row * image[h.COLUMNS] + image[FIRST_COLUMN]
-        stop = first + image[KEPT_COLUMNS]
-        for entry in range(first // run, (stop - 1) // run + 1):
-            if entry > latest:
-                last = end
-                if entry + 1 < image[h.ENTRIES]:
-                    jump(cursor, record, entry + 1)
-                    last = min(cursor[0], end)
-                jump(cursor, record, entry)
-                start = min(cursor[0], end) >> 5
-                copied = max(copied, start)
-                lanes[lane, IMAGE], lanes[lane, MCU] = place, entry * run
-                lanes[lane, WORD], lanes[lane, BIT] = word - (copied - start), cursor[0] & 31
-                for component in range(3):
-                    lanes[lane, PREDICTORS + component] = cursor[1 + component]
-                count = max((last >> 5) + 1 - copied, 0)
-                for i in range(count):
-                    words[np.uint64(word + i)] = load_word(stream, 4 * (copied + i)) >> np.uint64(32)
-                lane, word, copied, latest = lane + 1, word + count, copied + count, entry
-            lanes[lane - 1, COUNT] = min(stop - entry * run, run)
-    return lane, word
+        stop, first_word = first + image[KEPT_COLUMNS], 0
+        for mcu in range(first, stop, image[_RUN]):
+            if not skip_to(image, work, mcu):
+                return False, lane, word
+            bit = current_bit(image, work)
+            first_word = bit >> 5 if mcu == first else first_word
+            lanes[lane, IMAGE], lanes[lane, MCU], lanes[lane, COUNT] = (
+                place,
+                mcu,
+                min(image[_RUN], stop - mcu),
+            )
+            lanes[lane, WORD], lanes[lane, BIT] = word + (bit >> 5) - first_word, bit & 31
+            for component in range(3):
+                lanes[lane, PREDICTORS + component] = current_predictor(image, work, component)
+            lane += 1
+        if not skip_to(image, work, stop):
+            return False, lane, word
+        for at in range(first_word, (current_bit(image, work) >> 5) + 1):
+            words[np.uint64(word)], word = word_at(work.stream, 4 * at) >> np.uint64(32), word + 1
+    return True, lane, word
 
 
 @helper
-def _add_tables(data: Array, image: Array, tables: Array, start: int) -> int:
+def _add_tables(data: Array, image: Span, tables: Array, start: int) -> int:
     """A DC and an AC table for each component, though the last two mostly share theirs. Returns their end."""
     pairs = image[h.COMPONENTS]
     pairs -= pairs == 3 and image[h.DC + 2] == image[h.DC + 1] and image[h.AC + 2] == image[h.AC + 1]

@@ -4,38 +4,44 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.io.packed import Packed
-from feedline.native.jit import helper, kernel
+from feedline.native.jit import brief_kernel, helper
 from feedline.native.words import borrow
 
 # The fields of a header. ACROSS and DOWN count the luma blocks of an MCU, and COLUMNS and ROWS count MCUs.
-# INTERVAL is the MCUs between restart markers, or 0. RUN and ENTRIES shape the file's seek record.
-KIND, HEIGHT, WIDTH, COMPONENTS, ORIENTATION, ACROSS, DOWN, COLUMNS, ROWS, INTERVAL, RUN, ENTRIES = range(12)
+# INTERVAL is the MCUs between restart markers, or 0. RESTARTS counts the markers.
+KIND, HEIGHT, WIDTH, COMPONENTS, ORIENTATION, ACROSS, DOWN, COLUMNS, ROWS, INTERVAL, RESTARTS = range(11)
 # Offsets in the packed data: of the file, its coded data, its end, and three tables a component. A
 # quantisation table starts at its precision byte, and a Huffman table at its sixteen counts.
-START, SCAN, STOP, QUANTISATION, DC, AC = 12, 13, 14, 15, 18, 21
-FIELDS = 24
+START, SCAN, STOP, QUANTISATION, DC, AC = 11, 12, 13, 14, 17, 20
+FIELDS = 23
 
-# Kinds. OTHER is for Pillow. WHOLE is an 8-bit grey or three-colour JPEG. SEEKABLE is one that has a single
-# Huffman-coded scan, of grey or of YCbCr with chroma at full or half size.
-OTHER, WHOLE, SEEKABLE = range(3)
+# Kinds. OTHER is for Pillow. WHOLE is an 8-bit grey or three-colour JPEG. BASELINE is one that has a single
+# Huffman-coded scan, of grey or of YCbCr with chroma at full or half size, and is worth the lanes' while.
+OTHER, WHOLE, BASELINE = range(3)
 ASK_PILLOW = 0
 """The orientation of a file that may state it in an unusual way."""
 
-DC_SIZES = 13
-"""Splicing codes differences of up to 12 bits, so a DC table must have room for the sizes 0 to 12."""
-_FEWEST_BYTES = 4096  # Smaller files decode faster than they splice.
-_MOST_BYTES = 2**25 - 4096  # A seek entry has 28 bits for a position.
-_BYTES_AN_ENTRY = 190  # With 32 bytes of overhead a file, this holds the index under 5% of the data.
+NARROWEST = 32
+"""The width of the narrowest BASELINE picture, and of the narrowest window that the lanes decode."""
+_FEWEST_BYTES = (
+    64  # Of coded data. For less, building the tables takes longer than libjpeg-turbo does in all.
+)
 
 
 def read_headers(files: Packed) -> Array:
-    """(files, FIELDS) int64. Fields after ORIENTATION are meant only for SEEKABLE files."""
+    """(files, FIELDS) int64. Fields after ORIENTATION are meant only for BASELINE files."""
     headers = np.zeros((len(files), FIELDS), np.int64)
     _read_all(files.data, files.starts, files.stops, headers, np.empty(12, np.int64))
     return headers
 
 
-@kernel
+@helper
+def quantiser(data: Array, table: int, k: int) -> int:
+    """Step `k`, in coded order, of the quantisation table at an offset."""
+    return _short(data, table + 1 + 2 * k) if data[table] >> 4 else data[table + 1 + k]
+
+
+@brief_kernel
 def _read_all(data: Array, starts: Array, stops: Array, headers: Array, defined: Array) -> None:
     data, headers, defined = borrow(data), borrow(headers), borrow(defined)
     for place in range(len(headers)):
@@ -94,14 +100,14 @@ def _read_one(data: Array, header: Array, defined: Array) -> int:
     if not plain or maybe_rgb or not _note_layout(data, frame, body, header, defined):
         return WHOLE
     mcus = header[COLUMNS] * header[ROWS]
-    header[RUN] = -(-mcus // ((stop - at) // _BYTES_AN_ENTRY))
-    header[ENTRIES] = -(-mcus // header[RUN])
-    return SEEKABLE
+    header[RESTARTS] = (mcus - 1) // header[INTERVAL] if header[INTERVAL] else 0
+    is_large_enough = header[WIDTH] >= NARROWEST and stop - at >= _FEWEST_BYTES + 2 * header[RESTARTS]
+    return BASELINE if is_large_enough else WHOLE
 
 
 @helper
 def _note_layout(data: Array, frame: int, scan: int, header: Array, defined: Array) -> bool:
-    """Match the scan's components with the frame's and with their tables. False if it is not seekable."""
+    """Match the scan's components with the frame's and with their tables. False if it is not BASELINE."""
     components, end = header[COMPONENTS], header[SCAN]
     if end - scan != 4 + 2 * components or data[scan] != components:
         return False
@@ -123,7 +129,7 @@ def _note_layout(data: Array, frame: int, scan: int, header: Array, defined: Arr
     header[ACROSS], header[DOWN] = (across, down) if components == 3 else (1, 1)
     header[COLUMNS] = -(-header[WIDTH] // (8 * header[ACROSS]))
     header[ROWS] = -(-header[HEIGHT] // (8 * header[DOWN]))
-    return _FEWEST_BYTES <= header[STOP] - end <= _MOST_BYTES
+    return True
 
 
 @helper
@@ -138,7 +144,7 @@ def _note_quantisation(data: Array, at: int, stop: int, defined: Array) -> bool:
 
 @helper
 def _note_huffman(data: Array, at: int, stop: int, defined: Array) -> bool:
-    """False unless each table is a valid prefix code, and each DC table has room for the sizes it lacks."""
+    """False unless each table is a valid prefix code that lacks the code of all ones."""
     while at + 17 <= stop:
         symbols, free = 0, 1
         for length in range(1, 17):
@@ -148,8 +154,6 @@ def _note_huffman(data: Array, at: int, stop: int, defined: Array) -> bool:
         if data[at] & 0xEC or not 0 < symbols <= 256 or at + 17 + symbols > stop:
             return False
         if data[at] < 16:
-            if free <= DC_SIZES or symbols > 16:
-                return False
             for symbol in range(symbols):
                 if data[at + 17 + symbol] > 15:
                     return False
@@ -167,9 +171,10 @@ def _orientation(data: Array, tiff: int, stop: int) -> int:
     directory = tiff + _number(data, tiff + 4, 4, little)
     if not (little or _begins(data, tiff, stop, b"MM\0*")) or directory + 2 > stop:
         return ASK_PILLOW
-    for entry in range(directory + 2, directory + 2 + 12 * _number(data, directory, 2, little), 12):
-        if entry + 12 > stop:
-            return ASK_PILLOW
+    end = directory + 2 + 12 * _number(data, directory, 2, little)
+    if end > stop:
+        return ASK_PILLOW
+    for entry in range(directory + 2, end, 12):
         if _number(data, entry, 2, little) == 0x112:
             if _number(data, entry + 2, 2, little) != 3 or _number(data, entry + 4, 4, little) != 1:
                 return ASK_PILLOW
