@@ -125,7 +125,11 @@ def test_stack_overflow_from_download_to_rows(server, tmp_path):
     entry, where = unchecked("stackoverflow"), {"root": tmp_path, "mirror": server.url()}
     posts, vocab = fl.load(entry, "held_out", **where), fl.text.load_vocabulary(entry, size=2, **where)
     row = fl.text.sentences(posts, vocab, 5)[0]
-    assert (row.input.tolist(), row.target.tolist(), row.client) == ([4, 3, 1, 2, 5], [3, 1, 2, 5, 0], "007")
+    assert (row.input.tolist(), row.target.tolist(), row.client) == (
+        [4, 3, 1, 2, 5],
+        [3, 1, 2, 5, -100],
+        "007",
+    )
     row = fl.text.tags(posts, vocab, fl.text.load_vocabulary(entry, tags=True, **where))[0]
     assert (row.input.tolist(), row.target.tolist()) == (pytest.approx([1 / 3, 2 / 3]), [0, 1])
 

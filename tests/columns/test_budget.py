@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 
 import pytest
 
@@ -47,3 +49,24 @@ def test_a_version_1_container_that_sees_only_its_own_group(tmp_path):
     }
     assert available_memory(write_folder(tmp_path, files)) == 8000
     assert available_memory(tmp_path / "no cgroups") > 10**6
+
+
+def test_the_automatic_budget_shrinks_when_other_things_take_the_memory(monkeypatch):
+    monkeypatch.setattr(budget, "_automatic", [])
+    monkeypatch.setattr(budget, "available_memory", lambda: 8000)
+    automatic = cache_budget("auto")
+    monkeypatch.setattr(budget, "available_memory", lambda: 1500)
+    assert not automatic.take(600) and automatic.take(500)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
+@pytest.mark.parametrize(("kind", "used"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_a_ulimit(kind, used):
+    script = f"""
+import psutil, resource
+from feedline.columns.budget import cache_budget
+limit = psutil.Process().memory_info().{used} + 400_000_000
+resource.setrlimit(resource.{kind}, (limit, limit))
+print(cache_budget("auto").total)
+"""
+    assert 90e6 < int(subprocess.check_output([sys.executable, "-c", script])) <= 100e6

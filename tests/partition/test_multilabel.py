@@ -17,6 +17,7 @@ FORMS = {
     "int": lambda: fl.from_arrays(label=HOT.astype(np.uint8)),
     "ragged": lambda: fl.from_arrays(labels=LISTS),
     "padded": lambda: fl.from_arrays(labels=[[*ids, *[-100] * (8 - len(ids))] for ids in LISTS]),
+    "mapped": lambda: fl.from_arrays(row=np.arange(1500)).map(lambda row: {"label": HOT[row["row"]] * 1}),
     "joined": lambda: fl.concat([fl.from_arrays(labels=LISTS[:700]), fl.from_arrays(labels=LISTS[700:])]),
 }
 

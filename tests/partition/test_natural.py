@@ -117,3 +117,14 @@ def test_the_parts_of_a_concatenation():
     joined = fl.concat({"north": labelled(30), "south": labelled(20)})
     clients = partition.by_column(joined, "source")
     assert (clients.ids, clients.label_counts().tolist()) == (["north", "south"], [[3] * 10, [2] * 10])
+
+
+def test_packed_documents(tmp_path):
+    documents = fl.from_arrays(
+        input_ids=[np.full(1 + n % 5, 7 + n % 2) for n in range(40)], client=list("ab") * 20
+    )
+    packed = fl.text.pack(documents, 8, within="client")
+    clients = partition.by_column(packed)
+    assert [clients.labels(client).tolist() for client in "ab"] == [[7], [8]]
+    clients.save(tmp_path / "split.npz")
+    assert fl.Clients.load(tmp_path / "split.npz", packed) == clients

@@ -12,8 +12,7 @@ from feedline.errors import DataError
 from feedline.io import cache
 from feedline.io.address import Address
 from feedline.io.listing import is_clutter
-from feedline.io.parallel import THREADS as THREADS
-from feedline.io.parallel import in_order as in_order
+from feedline.io.parallel import in_order
 from feedline.io.ranges import LocalFile, RandomFile, RemoteFile
 from feedline.printing import safe_message
 

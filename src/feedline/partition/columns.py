@@ -88,7 +88,8 @@ def vertical(
     elif features:
         column, rows = dataset.source(features)
         if column.ragged or len(column.shape) != 1:
-            raise ValueError(f"features must be a column of vectors, but its rows have shape {column.shape}")
+            found = "may differ in length" if column.ragged else f"have shape {column.shape}"
+            raise ValueError(f"features must be a column of vectors of one length, but its rows {found}")
         runs = _runs(column.shape[0], num_clients, sizes, shuffle, seed)
         parties = [
             (dataset.with_source(features, Source(_Entries(column, run), rows)), [features]) for run in runs

@@ -13,6 +13,7 @@ from feedline.partition.dealing import Groups
 NO_CLASS = -1
 _HIGHEST_ID = 1 << 24
 _ROWS_AT_ONCE = 1 << 12
+_CALLS_SAMPLED = 256
 _IGNORED_PIXEL = 255
 
 
@@ -99,12 +100,19 @@ def rarest(held: Groups, frequencies: Array | None = None) -> Array:
 def _is_multi_hot(source: Source, length: int) -> bool:
     """Whether entry j of a row says if it has class j. -1 and NaN, for unknown or absent, count as no."""
     column = source.column
-    if column.ragged or len(column.shape) != 1 or column.dtype.kind not in "biuf":
+    if (
+        (column.ragged and not column.calls_python)
+        or len(column.shape) != 1
+        or column.dtype.kind not in "biuf"
+    ):
         return False
-    if column.classes is not None and len(column.classes) != column.shape[0]:
+    if column.shape[0] < 2 or (column.classes is not None and len(column.classes) != column.shape[0]):
         return False
     # A sample, since each client's labels may be asked for in turn. Reading checks the rest.
-    return _are_flags(source.take(np.arange(0, length, length // _ROWS_AT_ONCE + 1)))
+    sample = np.arange(0, length, length // (_CALLS_SAMPLED if column.calls_python else _ROWS_AT_ONCE) + 1)
+    # Any vector that users' code returns passes for ragged.
+    values, lengths = column.unpadded(source.locate(sample))
+    return bool((lengths == column.shape[0]).all()) and _are_flags(values)
 
 
 def _are_flags(values: Array) -> bool:
