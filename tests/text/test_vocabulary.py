@@ -84,6 +84,8 @@ def test_counts_as_json_and_bad_count_files(tmp_path):
     for text, message in [
         ("a 1\nb,2\n", "line 2"),
         ("word count\n", "line 1"),
+        ("word,count\nthe,NaN\nb,2\n", "line 2"),
+        ("the NaN\nb 2\n", "line 1"),
         ("a 1x\nb 2\nc 3\n", "line 1"),
         ("a 1\nb x\nc 3\n", "line 2"),
         ("a;1.234\nb;2\n", "line 1"),

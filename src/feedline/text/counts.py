@@ -13,6 +13,7 @@ _COUNT = re.compile(r"(\d{1,20}|\d{1,3}([,' \xa0\u202f]\d{3}){1,6})(\.00?)?")
 _COUNT_NAME = re.compile(r"(\w+[ _])?(counts?|cnt|freq|frequency|occurr?ences|total)|n|num|number|tf", re.I)
 _WORD_NAME = re.compile(r"words?|tokens?|terms?|tags?", re.I)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.I)
+_NO_NUMBER = ("na", "nan", "null", "none", "inf", "infinity")
 _LINES_SAMPLED = 50
 
 
@@ -90,7 +91,7 @@ def _layout_of(lines: list[str]) -> tuple[_Layout, int]:
     if all(line.startswith(" ") or line[:7].isdigit() for line in lines):
         # As `uniq -c` writes. Where the words are numbers too, nothing else tells which comes first.
         layouts.insert(0, _Layout(None, 1, 0))
-    choices = [(layout, _titles(layout, lines)) for layout in layouts]
+    choices = [(layout, int(len(lines) > 1 and _is_header(layout.cells(lines[0])))) for layout in layouts]
     for place, line in enumerate(lines[:-1]):
         headed = [_headed(separator, line) for separator in separators]
         choices[:0] = [(layout, place + 1) for layout in headed if layout]
@@ -108,10 +109,9 @@ def _headed(separator: str | None, line: str) -> _Layout | None:
     return _Layout(separator, words[0], counts[0], len(names)) if words and counts else None
 
 
-def _titles(layout: _Layout, lines: list[str]) -> int:
-    """How many lines come before the first count. One with a digit may be a damaged count, so it stays."""
-    is_title = [layout.entry(line) is None and not re.search(r"\d", line) for line in lines]
-    return is_title.index(False) if False in is_title else 0
+def _is_header(cells: list[str]) -> bool:
+    """Whether these could be two headings of any language, and not a word whose count is damaged."""
+    return len(cells) == 2 and all(cell.isalpha() and cell.lower() not in _NO_NUMBER for cell in cells)
 
 
 def _without_total(entries: list[tuple[str, int]]) -> list[tuple[str, int]]:
