@@ -91,6 +91,8 @@ def test_a_stray_id_or_a_shortened_file_is_an_error_on_loading(tmp_path):
     windows = fl.text.tokens(tmp_path / "a.bin", vocab_size=50_257).windows(1000)
     with pytest.raises(fl.DataError, match=r"a\.bin, token 100,000 .* the id 60,000"):
         list(fl.Loader(windows, 50))
+    kept = np.concatenate([batch.target for batch in fl.Loader(windows, 50, on_error="skip")])
+    assert np.array_equal(kept[:-1], np.delete(ids[1:-999].reshape(-1, 1000), [99, 100], axis=0))
     os.truncate(tmp_path / "a.bin", 100)
     with pytest.raises(fl.DataError, match=r"a\.bin has been shortened"):
         windows[150]

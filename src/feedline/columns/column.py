@@ -62,6 +62,8 @@ class Column(ABC):
     """What fills the places that hold no data. None leaves it to the loader, which goes by the name."""
     ragged = False
     """Whether rows differ in length. Such a column has `unpadded`, and its `take` pads to the longest."""
+    writes_in_place = False
+    """Whether `take_into` spares it a copy, so that batches are best made in memory that is reused."""
     resident = False
     """Whether `open_images` only computes addresses: no reading, no copying."""
     decoded = False
@@ -97,6 +99,10 @@ class Column(ABC):
     @abstractmethod
     def take(self, rows: Array) -> Array:
         """The values of `rows` in a new, writable array."""
+
+    def take_into(self, rows: Array, values: Array, places: Array) -> None:
+        """Write `rows` to those `places` of the contiguous `values`, and leave its other rows alone."""
+        values[places] = self.take(rows)
 
     def unpadded(self, rows: Array) -> tuple[Array, Array]:
         """The values of `rows` end to end along their first axis, in a new array, and each row's length."""

@@ -29,6 +29,7 @@ class JoinedColumn(Column):
         self.kind, self.classes, self.flip = columns[0].kind, columns[0].classes, columns[0].flip
         self.padding = next((column.padding for column in columns if column.padding is not None), None)
         self.resident = all(column.resident for column in columns)
+        self.writes_in_place = all(column.writes_in_place for column in columns)
         self.decoded = any(column.decoded for column in columns)
         self.editable = any(column.editable for column in columns)
         self.depth = max(column.depth for column in columns)
@@ -92,6 +93,9 @@ class JoinedColumn(Column):
         for places, values in taken:
             joined[places] = values
         return joined
+
+    def take_into(self, rows: Array, values: Array, places: Array) -> None:
+        self._each(rows, lambda column, own, among: column.take_into(own, values, places[among]))
 
     def unpadded(self, rows: Array) -> tuple[Array, Array]:
         taken = self._each(rows, lambda column, own, _: column.unpadded(own))

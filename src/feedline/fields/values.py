@@ -13,6 +13,7 @@ from feedline.columns.ragged import padded
 from feedline.errors import DataError, RowErrors
 from feedline.fields.field import Field, Samples, Settings, Views, is_target
 from feedline.fields.layout import Layout
+from feedline.native.buffers import BufferPool
 from feedline.order.steps import offsets_of
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -30,14 +31,14 @@ class ValuesField(Field):
         elif self.dtype.kind in "biu":
             _check_fill(name, self.fill, self.dtype)
 
-    def run(self, samples: Samples, reserved: None) -> Any:
+    def run(self, samples: Samples, reserved: Any) -> Any:
         column, rows = samples.locate(self.source)
         with self.reading(samples):
             values = column.take(rows)
         samples.spend(values.nbytes)
         return values
 
-    def collate(self, parts: list[Any], layout: Layout, reserved: None) -> Views:
+    def collate(self, parts: list[Any], layout: Layout, reserved: Any) -> Views:
         return [layout.split(joined(parts, self.source.column.shape, self.dtype), self.fill)]
 
     @contextlib.contextmanager
@@ -53,6 +54,27 @@ class ValuesField(Field):
         samples.clock.lap("read")
 
 
+class InPlaceField(ValuesField):
+    """Rows that their column writes straight into the batches. Fresh pages would cost more than the writing."""
+
+    def reserve(self, layout: Layout, buffers: BufferPool) -> Array:
+        count = int(layout.counts.sum())
+        return (
+            buffers.lease(count * self.sample_bytes)
+            .view(self.dtype)
+            .reshape(count, *self.source.column.shape)
+        )
+
+    def run(self, samples: Samples, reserved: Array) -> None:
+        column, rows = samples.locate(self.source)
+        samples.spend(len(rows) * self.sample_bytes)
+        with self.reading(samples):
+            column.take_into(rows, reserved, np.arange(len(reserved))[samples.numbers])
+
+    def collate(self, parts: list[None], layout: Layout, reserved: Array) -> Views:
+        return [layout.split(layout.of_kept(reserved), self.fill)]
+
+
 class RaggedField(ValuesField):
     """Rows of any length, padded to the longest of their batch."""
 
@@ -62,14 +84,14 @@ class RaggedField(ValuesField):
         if is_unset and is_target(name, source) and self.dtype.kind in "iuf":
             self.fill, self.dtype = IGNORE, np.dtype(np.int64) if self.dtype.kind == "u" else self.dtype
 
-    def run(self, samples: Samples, reserved: None) -> tuple[Array, Array]:
+    def run(self, samples: Samples, reserved: Any) -> tuple[Array, Array]:
         column, rows = samples.locate(self.source)
         with self.reading(samples):
             values, lengths = column.unpadded(rows)
         samples.spend(values.nbytes)
         return values, lengths
 
-    def collate(self, parts: list[tuple[Array, Array]], layout: Layout, reserved: None) -> Views:
+    def collate(self, parts: list[tuple[Array, Array]], layout: Layout, reserved: Any) -> Views:
         values = joined([values for values, _ in parts], self.source.column.shape[1:], self.dtype)
         values = values.astype(np.int64) if self.dtype.kind != values.dtype.kind == "u" else values
         lengths = np.concatenate([_NO_ROWS, *(lengths for _, lengths in parts)])
@@ -77,7 +99,9 @@ class RaggedField(ValuesField):
 
 
 def values_field(name: str, source: Source, settings: Settings) -> Field:
-    return (RaggedField if source.column.ragged else ValuesField)(name, source, settings)
+    if source.column.ragged:
+        return RaggedField(name, source, settings)
+    return (InPlaceField if source.column.writes_in_place else ValuesField)(name, source, settings)
 
 
 def padded_batches(values: Array, lengths: Array, layout: Layout, fill: Any) -> list[Array]:

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -20,6 +20,13 @@ from feedline.order.steps import offsets_of
 _KINDS = {"u1": 0, "i1": 1, "u2": 2, "i2": 3, "i4": 4, "u4": 5, "i8": 6, "u8": 6}
 # Checking a file takes about a hundredth of this.
 _SECONDS_A_FILE = 2e-4
+
+
+class Slots(NamedTuple):
+    """Stretches of a flattened array."""
+
+    starts: Array
+    stops: Array
 
 
 class MappedFile(DenseColumn):
@@ -78,20 +85,26 @@ class TokenArrays:
                 part.check()
             self._next_check = now + _SECONDS_A_FILE * (len(self.parts) - 1)
 
-    def gather(self, starts: Array, sizes: Array, places: Array, values: Array, padding: int = 0) -> Array:
-        """Copy `sizes` ids from each of `starts` to the rising `places` of the int64 `values`, and pad the rest."""
+    def read(self, starts: Array, sizes: Array) -> Array:
+        """`sizes` ids from each of `starts`, end to end, as int64."""
+        places = offsets_of(sizes)
+        values = np.empty(places[-1], np.int64)
+        self.gather(starts, sizes, Slots(places[:-1], places[1:]), values, 0)
+        return values
+
+    def gather(self, starts: Array, sizes: Array, slots: Slots, values: Array, padding: int) -> None:
+        """Fill each of the `slots` of the int64 `values` with `sizes` ids from `starts` on, and then `padding`."""
         self.check()
-        limit = np.uint64(self.limit or 2**64 - 1)
-        run = _gather(self._table, self.offsets, starts, sizes, places, padding, limit, values.reshape(-1))
+        limit, values = np.uint64(self.limit or 2**64 - 1), values.reshape(-1)
+        run = _gather(self._table, self.offsets, starts, sizes, *slots, padding, limit, values)
         if run >= 0 and self.limit is not None:
-            ids = values.reshape(-1)[places[run] : places[run] + sizes[run]]
+            ids = values[slots.starts[run] :][: sizes[run]]
             stray = int(np.flatnonzero((ids < 0) | (ids >= self.limit))[0])
             part = int(self.offsets.searchsorted(starts[run] + stray, "right")) - 1
             raise DataError(
                 f"{self.parts[part].describe(int(starts[run] + stray - self.offsets[part]))}: the id "
                 f"{ids[stray]:,} is not in 0..{self.limit - 1:,}. Is {self.parts[part].dtype} the file's type?"
             )
-        return values
 
 
 @kernel
@@ -101,14 +114,14 @@ def _gather(
     starts: Array,
     sizes: Array,
     places: Array,
+    ends: Array,
     padding: int,
     limit: np.uint64,
     values: Array,
 ) -> int:
     """Return a run with an id above or at `limit`, or -1. A row of `table` is an array's address and kind."""
-    filled, stray = 0, -1
+    stray = -1
     for run in range(len(starts)):
-        values[filled : places[run]] = padding
         start, filled, stop = starts[run], places[run], starts[run] + sizes[run]
         part = np.searchsorted(offsets, start, "right") - 1
         while start < stop:
@@ -117,7 +130,7 @@ def _gather(
             if _copy_any(table[part, 0], table[part, 1], start - offsets[part], target) >= limit:
                 stray = run
             start, filled, part = start + size, filled + size, part + 1
-    values[filled:] = padding
+        values[filled : ends[run]] = padding
     return stray
 
 

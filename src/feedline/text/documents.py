@@ -11,7 +11,6 @@ from feedline.columns.column import IGNORE, Column, Source
 from feedline.columns.ragged import padded
 from feedline.data.dataset import Dataset
 from feedline.errors import one_of
-from feedline.order.steps import offsets_of
 from feedline.read.origin import Origin
 from feedline.text.arrays import TokenArrays
 from feedline.text.encoders import Tokenizer
@@ -129,10 +128,7 @@ class TokenColumn(Column):
 
     def unpadded(self, rows: Array) -> tuple[Array, Array]:
         lengths = self.lengths(rows)
-        places = offsets_of(lengths)
-        return self.arrays.gather(
-            self.offsets[rows], lengths, places[:-1], np.empty(places[-1], np.int64)
-        ), lengths
+        return self.arrays.read(self.offsets[rows], lengths), lengths
 
     def lengths(self, rows: Array) -> Array:
         return self.offsets[rows + 1] - self.offsets[rows]

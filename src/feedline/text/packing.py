@@ -15,10 +15,10 @@ from feedline.data.dataset import Dataset
 from feedline.errors import DataError, one_of, whole_number
 from feedline.native.jit import kernel
 from feedline.order.steps import offsets_of, runs
-from feedline.text.arrays import TokenArrays
+from feedline.text.arrays import Slots, TokenArrays
 from feedline.text.best_fit import best_fit
 from feedline.text.documents import TokenColumn
-from feedline.text.windows import ComputedColumn
+from feedline.text.windows import TokenRows
 
 Long: TypeAlias = Literal["split", "cut", "drop", "raise"]
 
@@ -148,34 +148,37 @@ class _Packing:
     def __reduce__(self) -> Any:
         return _Packing, self._call
 
-    def layout(self, rows: Array) -> tuple[Array, Array, Array]:
-        """The pieces in `rows`, their sizes, and their places in those rows end to end."""
+    def layout(self, rows: Array, places: Array) -> tuple[Array, Array, Slots]:
+        """The pieces in `rows`, their sizes, and their slots when the rows lie at `places`.
+
+        A row's padding is part of its last slot.
+        """
         counts = self.offsets[rows + 1] - self.offsets[rows]
-        pieces = runs(self.offsets[rows], counts)
+        pieces, firsts = runs(self.offsets[rows], counts), offsets_of(counts)
         sizes = self.sizes[pieces]
         before = offsets_of(sizes)
-        gaps = np.arange(len(rows)) * self.length - before[offsets_of(counts)[:-1]]
-        return pieces, sizes, before[:-1] + gaps.repeat(counts)
+        starts = before[:-1] + (places * self.length - before[firsts[:-1]]).repeat(counts)
+        stops = starts + sizes
+        stops[firsts[1:] - 1] = (places + 1) * self.length
+        return pieces, sizes, Slots(starts, stops)
 
 
-class _Packed(ComputedColumn):
+class _Packed(TokenRows):
     def __init__(self, packing: _Packing, name: str) -> None:
-        super().__init__(len(packing.offsets) - 1, (packing.length,), np.int64)
+        padding = {"input_ids": packing.padding, "labels": IGNORE}.get(name, 0)
+        super().__init__(len(packing.offsets) - 1, packing.length, padding)
         self._packing, self._name = packing, name
-        self.padding: int = {"input_ids": packing.padding, "labels": IGNORE}.get(name, 0)
 
-    def take(self, rows: Array) -> Array:
-        pieces, sizes, places = self._packing.layout(rows)
-        values = np.empty((len(rows), *self.shape), np.int64)
+    def take_into(self, rows: Array, values: Array, places: Array) -> None:
+        pieces, sizes, slots = self._packing.layout(rows, places)
         if self._name == "position_ids":
-            _count_up(places, sizes, values.reshape(-1))
-            return values
+            _count_up(sizes, *slots, values.reshape(-1))
+            return
         arrays, starts = self._packing.tokens[self._name]
-        arrays.gather(starts[pieces], sizes, places, values, self.padding)
+        arrays.gather(starts[pieces], sizes, slots, values, self.padding)
         if self._name == "labels":
             # The models shift labels themselves, so this one would be predicted from the document before.
-            values.reshape(-1)[places] = IGNORE
-        return values
+            values.reshape(-1)[slots.starts] = IGNORE
 
 
 def _pieces(lengths: Array, length: int, long: Long) -> tuple[Array, Array, Array]:
@@ -238,11 +241,10 @@ def _codes(source: Source, count: int) -> Array:
 
 
 @kernel
-def _count_up(places: Array, sizes: Array, values: Array) -> None:
-    """Count from 0 in each piece, and in each gap between pieces."""
-    for piece in range(len(places)):
-        stop = places[piece] + sizes[piece]
-        following = places[piece + 1] if piece + 1 < len(places) else len(values)
-        for part in (values[places[piece] : stop], values[stop:following]):
+def _count_up(sizes: Array, starts: Array, stops: Array, values: Array) -> None:
+    """Count from 0 in each piece, and again in the padding after it."""
+    for piece in range(len(sizes)):
+        end = starts[piece] + sizes[piece]
+        for part in (values[starts[piece] : end], values[end : stops[piece]]):
             for position in range(len(part)):
                 part[position] = position

@@ -18,7 +18,7 @@ from feedline.text.encoders import Encoder, Tokenizer, Words, encoder_for, narro
 from feedline.text.files import texts_at
 from feedline.text.reading import encoded
 from feedline.text.vocabulary import Counts, Vocabulary
-from feedline.text.windows import ComputedColumn, padded_rows
+from feedline.text.windows import ComputedColumn, TokenRows
 
 _USUAL_COLUMNS = ("tokens", "snippets", "text")
 _ROWS_AT_ONCE = 4096
@@ -216,18 +216,17 @@ class _Wrapped:
         return self._tokens, self._starts[rows], self._stops[rows]
 
 
-class _Sentences(ComputedColumn):
+class _Sentences(TokenRows):
     """Inputs, or the targets one token later."""
 
     def __init__(self, source: _Cut | _Wrapped, length: int, is_target: bool, padding: int) -> None:
-        super().__init__(len(source), (length,), np.int64)
+        super().__init__(len(source), length, padding)
         self._source, self._is_target = source, is_target
-        self.padding: int = padding
 
-    def take(self, rows: Array) -> Array:
+    def take_into(self, rows: Array, values: Array, places: Array) -> None:
         tokens, starts, stops = self._source(rows)
         starts = starts + self._is_target
-        return padded_rows(tokens, starts, stops - starts, self.shape[0], self.padding)
+        self._write(tokens, starts, stops - starts, values, places)
 
 
 class _Bags(ComputedColumn):

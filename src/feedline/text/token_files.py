@@ -90,8 +90,7 @@ def tokens(
     arrays = TokenArrays(parts, limit)
     for start, part in zip(arrays.offsets, parts, strict=False):
         size = min(len(part), _SAMPLED)
-        ends = start + np.array([0, len(part) - size])
-        arrays.gather(ends, np.full(2, size), np.array([0, size]), np.empty(2 * size, np.int64))
+        arrays.read(start + np.array([0, len(part) - size]), np.full(2, size))
     return corpus_of(
         arrays, None, functools.partial(tokens, places, asked, split=split, vocab_size=vocab_size)
     )

@@ -1,6 +1,7 @@
 """Columns of int64 rows, cut on demand from compact arrays of tokens."""
 
 import dataclasses
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.column import Calls, Column, Source
 from feedline.order import streams
-from feedline.text.arrays import TokenArrays
+from feedline.text.arrays import Slots, TokenArrays
 
 
 class ComputedColumn(Column):
@@ -29,10 +30,28 @@ class ComputedColumn(Column):
         return self._dtype
 
 
-def padded_rows(tokens: TokenArrays, starts: Array, sizes: Array, length: int, padding: int) -> Array:
-    """Rows of `length` ids, with at most `sizes` of the tokens from `starts` on, and then `padding`."""
-    values = np.empty((len(starts), length), np.int64)
-    return tokens.gather(starts, sizes.clip(0, length), np.arange(len(starts)) * length, values, padding)
+class TokenRows(ComputedColumn):
+    """int64 rows of `length` ids, filled up with `padding`."""
+
+    writes_in_place = True
+
+    def __init__(self, count: int, length: int, padding: int) -> None:
+        super().__init__(count, (length,), np.int64)
+        self.length = length
+        self.padding: int = padding
+
+    @abstractmethod
+    def take_into(self, rows: Array, values: Array, places: Array) -> None: ...
+
+    def take(self, rows: Array) -> Array:
+        values = np.empty((len(rows), self.length), np.int64)
+        self.take_into(rows, values, np.arange(len(rows)))
+        return values
+
+    def _write(self, tokens: TokenArrays, starts: Array, sizes: Array, values: Array, places: Array) -> None:
+        """Give each row at most `sizes` of the tokens from `starts` on."""
+        slots = Slots(places * self.length, (places + 1) * self.length)
+        tokens.gather(starts, sizes.clip(0, self.length), slots, values, self.padding)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,21 +92,20 @@ class Cuts:
         return (self.second + (windows - 1) * self.stride).clip(0, self.tokens - 2)
 
 
-class Windows(ComputedColumn):
+class Windows(TokenRows):
     """Inputs, or the targets one token later. `corpus` is a Corpus, which knows how to be pickled."""
 
     def __init__(self, corpus: Any, cuts: Cuts, is_target: bool, padding: int) -> None:
-        super().__init__(cuts.lanes * cuts.windows, (cuts.length,), np.int64)
+        super().__init__(cuts.lanes * cuts.windows, cuts.length, padding)
         self.corpus, self._cuts, self._is_target = corpus, cuts, is_target
-        self.padding: int = padding
 
     @property
     def computes(self) -> bool:
         return self._cuts.second < self._cuts.stride
 
-    def take(self, rows: Array) -> Array:
+    def take_into(self, rows: Array, values: Array, places: Array) -> None:
         starts, sizes = self._cuts.locate(rows)
-        return padded_rows(self.corpus._arrays, starts + self._is_target, sizes, self.shape[0], self.padding)
+        self._write(self.corpus._arrays, starts + self._is_target, sizes, values, places)
 
     def compute(self, rows: Array, calls: Calls) -> Source:
         if not self.computes:
