@@ -21,12 +21,13 @@ NAMES = [*CLASSIC, *CORPORA, "stackoverflow", "landmarks-160k"]
 LANES, WINDOW, IGNORE = 100, 64, -100
 
 
-def datasets(name, root):
+def datasets(name, root, clients=LANES):
     """The training set, the test set, and the number of classes or tokens."""
     splits = ("train", "test")
     if name in CORPORA:
         train, test = (fl.text.load(name, split, root) for split in splits)
-        return train.windows(WINDOW, lanes=LANES), test.windows(WINDOW, lanes=LANES), len(train.vocab)
+        lanes = max(LANES, clients)
+        return train.windows(WINDOW, lanes=lanes), test.windows(WINDOW, lanes=lanes), len(train.vocab)
     train, test = (fl.load(name, split, root) for split in splits)
     if name == "stackoverflow":
         vocab = fl.text.load_vocabulary(name, root)
@@ -51,13 +52,15 @@ def chain(name, training):
 
 
 def rounds_of(name, clients, per_round, batch_size):
-    # A batch of text is the next window of each of a client's lanes.
-    lanes = name in CORPORA
+    def lanes_of(client, round):
+        """A batch of text is the next window of each of a client's lanes, however many it holds."""
+        return len(set(clients[client].column("lane").tolist()))
+
     return fl.Rounds(
         clients,
         per_round=per_round,
-        batch_size=math.ceil(LANES / len(clients)) if lanes else batch_size,
-        shuffle=not lanes,
+        batch_size=lanes_of if name in CORPORA else batch_size,
+        shuffle=name not in CORPORA,
         transform=chain(name, training=True),
         framework="torch",
     )
@@ -123,7 +126,7 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
 
     torch.manual_seed(0)
-    train, test, outputs = datasets(options.name, options.path)
+    train, test, outputs = datasets(options.name, options.path, options.clients)
     clients = partition(train, options.clients, options.classes)
     test_clients = clients.matching(test, unmatched="drop")
     rounds = rounds_of(options.name, clients, options.per_round, options.batch_size)

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import secrets
 import tempfile
+from concurrent.futures import Executor
 from pathlib import Path
 
 # Ray and Flower read these on import, so this module comes before them.
@@ -12,7 +14,16 @@ os.environ.update(RAY_ENABLE_AUTO_CONNECT="0")
 if "RAY_ADDRESS" not in os.environ:
     # On Linux too, this keeps Ray to 127.0.0.1. Otherwise it finds its address by a socket to a public resolver.
     os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    # Ray would keep its token in the home folder that it starts with, which is not that of its workers.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
+
+
+class RayExecutor(Executor):
+    def submit(self, function, /, *arguments):
+        import ray
+
+        return ray.remote(function).remote(*arguments).future()
 
 
 @contextlib.contextmanager

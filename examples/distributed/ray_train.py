@@ -8,7 +8,6 @@ On a cluster, set RAY_ADDRESS, and put the photographs, --results and FEEDLINE_C
 import local_ray  # isort: split
 
 import argparse
-from concurrent.futures import Executor
 from pathlib import Path
 
 import ray
@@ -17,11 +16,6 @@ import torch
 from torch import nn
 
 import feedline as fl
-
-
-class RayExecutor(Executor):
-    def submit(self, function, /, *arguments):
-        return ray.remote(function).remote(*arguments).future()
 
 
 def train(config):
@@ -48,7 +42,7 @@ def train(config):
 
 def main(options):
     with local_ray.running(cpus=options.workers):
-        photographs = fl.read.image_folder(options.photographs).prepare(RayExecutor())
+        photographs = fl.read.image_folder(options.photographs).prepare(local_ray.RayExecutor())
         # The loader travels as the reader's call and its options, and finds its rank where it is iterated.
         augment = fl.presets.imagenet(size=options.size)
         loader = fl.Loader(

@@ -185,15 +185,15 @@ def test_the_federated_suite_matches_test_classes_to_each_client(root):
         assert sorted(set(rows.column("label"))) == clients.labels(client).tolist()
 
 
-@pytest.mark.parametrize("count", [100, 25])
+@pytest.mark.parametrize("count", [100, 30])
 def test_the_federated_suite_reads_whole_lanes_in_windows(root, count):
     script = recipe("federated_suite")
     clients = script.partition(script.datasets("ptb", root)[0], count)
     lanes = fl.text.load("ptb", "train", root).tokens.reshape(100, -1)
-    for client, batches in script.rounds_of("ptb", clients, 3, 10)[0].items():
+    for client, batches in script.rounds_of("ptb", clients, 12, 10)[0].items():
         inputs = [batch.input.numpy() for batch in batches]
-        assert {batch.shape for batch in inputs} == {(100 // count, 64)}
         own = lanes[np.unique(clients[client].column("lane")), :-1]
+        assert {batch.shape for batch in inputs} == {(len(own), 64)}
         np.testing.assert_array_equal(np.hstack(inputs)[:, : own.shape[1]], own)
 
 

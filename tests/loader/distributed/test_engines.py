@@ -172,7 +172,7 @@ def test_plain_ray_tasks_prepare_and_ray_train_without_a_process_group(tmp_path)
     source = reporting_script(
         tmp_path,
         "import local_ray, ray.train",
-        "from ray_train import RayExecutor",
+        "from local_ray import RayExecutor",
         "from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer",
         "with local_ray.running(cpus=2):",
         "    assert ranks_on_node() == 1",
