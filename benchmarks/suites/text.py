@@ -45,7 +45,7 @@ def large_text():
     return kept("words.txt", make)
 
 
-def _peak_bytes():
+def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -56,7 +56,7 @@ def tokenise(path):
     fl.text.read(rehearsal)
     start = time.perf_counter()
     fl.text.read(path)
-    return {"rate": WORDS / (time.perf_counter() - start), "memory": _peak_bytes() / 1e6}
+    return {"rate": WORDS / (time.perf_counter() - start), "memory": peak_bytes() / 1e6}
 
 
 class _Numbers(dict):
