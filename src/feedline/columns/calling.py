@@ -72,9 +72,10 @@ class Caller:
             given = LazyRow(given | unread)
         rngs = [generator_for(seed) for seed in seeds] if self.takes_rng else []
         result = self.function(given, rngs if self.batched else rngs[0]) if rngs else self.function(given)
-        if not isinstance(result, Mapping):
-            raise MisfitError(f"the function must return a dict of columns, not {result!r:.60}")
-        result = result.without_unread() if isinstance(result, LazyRow) else dict(result)
+        if type(result) is not dict:
+            if not isinstance(result, Mapping):
+                raise MisfitError(f"the function must return a dict of columns, not {result!r:.60}")
+            result = result.without_unread() if isinstance(result, LazyRow) else dict(result)
         if not self.batched:
             return [result]
         for name, values in result.items():

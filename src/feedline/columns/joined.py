@@ -127,14 +127,16 @@ class JoinedColumn(Column):
 
     def open_images(self, rows: Array) -> OpenImages:
         parts = self._each(rows, lambda column, own, _: column.open_images(own))
+        dtype, channels = np.dtype(np.uint8 if self.dtype == np.uint8 else np.float32), (*self.shape, 1)[2]
+        if len(parts) == 1 and (parts[0][1].dtype, parts[0][1].channels) == (dtype, channels):
+            return parts[0][1]
         sizes, orientations = np.empty((len(rows), 2), np.int64), np.ones(len(rows), np.int64)
         for places, part in parts:
             sizes[places] = part.sizes
             if part.orientations is not None:
                 orientations[places] = part.orientations
-        dtype = np.dtype(np.uint8 if self.dtype == np.uint8 else np.float32)
         turned = orientations if (orientations != 1).any() else None
-        opened = _Interleaved(sizes, dtype, (*self.shape, 1)[2], parts, orientations=turned)
+        opened = _Interleaved(sizes, dtype, channels, parts, orientations=turned)
         opened.gather_errors()
         return opened
 

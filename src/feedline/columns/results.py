@@ -1,5 +1,6 @@
 """What users' functions return: its type, found from a few rows, and the results of many as a column."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -54,14 +55,26 @@ class ResultType:
         is_label_vector = self.name == "label" and self.dtype.kind in "fb"
         return bool(self.shape) and self.kind not in PICTURES and not is_label_vector
 
+    @functools.cached_property
+    def _exact_types(self) -> tuple[type | None, ...]:
+        """Those of the single numbers that need no checking."""
+        return () if self.shape else (self.dtype.type, _PYTHON_TYPES.get(self.dtype))
+
     def fitted(self, value: Any) -> Any:
         """`value` in this type and in memory of its own, since a function may reuse a buffer."""
+        if type(value) in self._exact_types:
+            return value
+        if (
+            self.kind == "values"
+            and type(value) is np.ndarray
+            and value.shape == self.shape
+            and value.dtype == self.dtype
+        ):
+            return value.copy()
         if self.dtype == OBJECT:
             return value
         if self.kind in PICTURES or self.kind == "instances":
             return self._fitted_picture(_picture(self.name, value, self.kind, (*self.shape, 1)[2]))
-        if not self.shape and type(value) is _PYTHON_TYPES.get(self.dtype):
-            return value
         array = numbers_of(value)
         if array is not None and not array.size and self.ragged:
             return np.empty((0, *self.shape[1:]), self.dtype)
@@ -102,9 +115,11 @@ class ResultType:
         raise self._misfit(f"{picture.dtype} of shape {picture.shape}", f"{self.dtype} of shape {self.shape}")
 
     def _in_dtype(self, array: Array) -> Array:
+        if array.dtype == self.dtype:
+            return array.copy()
         with np.errstate(invalid="ignore"):
             converted = array.astype(self.dtype)
-        if array.dtype != self.dtype and self.dtype.kind not in "fc" and (converted != array).any():
+        if self.dtype.kind not in "fc" and (converted != array).any():
             raise self._misfit(str(array.dtype), str(self.dtype))
         return converted
 
@@ -149,8 +164,6 @@ def is_pil(value: Any) -> bool:
 
 def numbers_of(value: Any) -> Array | None:
     """A number, an array, any framework's tensor or a list of numbers, as an array. None for anything else."""
-    if isinstance(value, str | bytes | Mapping):
-        return None
     if _is_torchvisions(value, "BoundingBoxes"):
         from torchvision.transforms.v2.functional import convert_bounding_box_format
 
@@ -158,7 +171,7 @@ def numbers_of(value: Any) -> Array | None:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
-    elif not isinstance(value, int | float | list | tuple) and not hasattr(value, "__array__"):
+    elif not isinstance(value, (int, float, list, tuple)) and not hasattr(value, "__array__"):
         return None
     try:
         array = np.asarray(value)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from feedline.data.transformed import Transformed
-    from feedline.engine.options import Framework, ImageLayout
+    from feedline.engine.options import ImageLayout
     from feedline.transforms.base import Transform
 
 INDEX = "index"
@@ -380,7 +380,6 @@ class Dataset:
         transform: "Transform | Sequence[Transform]",
         *,
         seed: int | None = None,
-        framework: "Framework" = "numpy",
         dtype: Literal["float32", "float16", "uint8"] = "float32",
         layout: "ImageLayout" = "chw",
     ) -> "Transformed":
@@ -393,8 +392,6 @@ class Dataset:
         seed : int, optional
             With a seed, a row's random draws depend on it and on ``set_epoch`` alone. Without one, they are new
             each time, and come from Python's `random`.
-        framework : {"numpy", "torch", "jax", "paddle", "mindspore", "tensorflow"}
-            Whose tensors the rows hold.
         dtype : {"float32", "float16", "uint8"}
             Of images.
         layout : {"chw", "hwc"}
@@ -413,19 +410,9 @@ class Dataset:
         ((3, 6, 6), 1)
         """
         from feedline.data.transformed import Transformed
-        from feedline.engine.options import Options
 
-        options = Options(
-            transform=transform,
-            collate=list,
-            framework=framework,
-            dtype=dtype,
-            layout=layout,
-            threads=0,
-            cache=False,
-        )
         seed = None if seed is None else whole_number("seed", seed)
-        return Transformed(self._sources, len(self), self.classes, seed, options)
+        return Transformed(self._sources, len(self), self.classes, seed, transform, dtype, layout)
 
     def resized(self, max_side: int) -> "Dataset":
         """Shrink large images as they are read, with their masks, boxes and keypoints. This loses detail.

@@ -70,18 +70,22 @@ def from_source(
 
 class _Reader:
     def __init__(self, source: Indexable, names: Sequence[str] | None) -> None:
-        self._source, self._names, self._are_given = source, names, names is not None
+        self._source, self._names, self._are_given = source, names or (), names is not None
+        self._is_flat = False
+        """Whether the last item's values were simply its columns, which is the usual case and the quick one."""
         self.kinds: dict[str, str] = {}
         """Those that the first item's shape implies, and its names do not."""
         self.__name__ = f"{type(source).__name__}.__getitem__"
 
     def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
         item = self._source[int(row["index"])]
+        if type(item) is tuple and self._is_flat and len(item) == len(self._names):
+            return dict(zip(self._names, item, strict=True))
         if isinstance(item, Mapping):
             return {name: item[name] for name in self._names} if self._names else dict(item)
         is_record = isinstance(item, tuple) or (isinstance(item, list) and _is_record(item, self._names))
         values = item if is_record else [item]
-        self._names = self._names or getattr(item, "_fields", None)
+        self._names = self._names or getattr(item, "_fields", ())
         if not self._names:
             self._names = _usual_names(values)
             self.kinds.update({"target": "paired"} if "target" in self._names else {})
@@ -98,6 +102,7 @@ class _Reader:
                     f"an item has two values named {min(repeated)!r}: name its parts with names="
                 )
             columns |= added
+        self._is_flat = list(columns) == list(self._names)
         return columns
 
 

@@ -10,7 +10,7 @@ from feedline.aliases import Array
 from feedline.columns.coerce import checked_row
 from feedline.columns.column import Source
 from feedline.engine.engine import Engine
-from feedline.engine.options import Options
+from feedline.engine.options import ImageLayout, Options
 from feedline.errors import whole_number
 from feedline.order import streams
 from feedline.order.schedule import Picks, Schedule
@@ -26,10 +26,15 @@ class Transformed:
         length: int,
         classes: list[str] | None,
         seed: int | None,
-        options: Options,
+        transform: object,
+        dtype: str,
+        layout: ImageLayout,
     ) -> None:
         self.columns, self.classes = tuple(sources), classes
         self._length, self._seed, self._epoch = length, seed, 0
+        options = Options(
+            transform=transform, collate=list, dtype=dtype, layout=layout, threads=0, cache=False
+        )
         self._engine = Engine(sources, options)
 
     def __len__(self) -> int:
@@ -48,7 +53,7 @@ class Transformed:
             keys = streams.keys_at(streams.stream(self._seed, "rows", self._epoch), numbers)
         [samples] = self._engine.batches(_OneBatch(numbers, keys, self._seed or 0, self._epoch), 0, 1)
         record = record_type("Row", self.columns)
-        return [record(*(sample[name] for name in self.columns)) for sample in samples]
+        return [record(*(_own(sample[name]) for name in self.columns)) for sample in samples]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -78,3 +83,10 @@ class _OneBatch(Schedule):
 
     def picks(self, first: int, stop: int) -> Picks:
         return self._picks
+
+
+def _own(value: Any) -> Any:
+    """A row that is kept must not keep the whole buffer that it was made in."""
+    if isinstance(value, tuple):
+        return tuple(map(_own, value))
+    return value.copy() if isinstance(value, np.ndarray) else value

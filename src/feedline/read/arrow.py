@@ -52,6 +52,9 @@ def arrow_values(column: Column) -> Any:
     if type(column) is StringColumn:
         buffers = [None, pa.py_buffer(np.asarray(column.offsets, np.int64)), pa.py_buffer(column.data)]
         return pa.Array.from_buffers(pa.large_string(), len(column), buffers)
+    if isinstance(column, JoinedColumn) and all(type(part.column) is StringColumn for part in column.parts):
+        parts = [(arrow_values(part), rows) for part, rows in column.parts]
+        return pa.concat_arrays([part if rows is None else part.take(rows) for part, rows in parts])
     values = column.whole()
     try:
         return pa.array(values, from_pandas=True)
@@ -169,7 +172,8 @@ def _numbers(values: Any, form: Form) -> Array:
 
     if not form.dtype:
         return np.empty(0, np.int64)
-    return values.cast(pa.from_numpy_dtype(np.dtype(form.dtype))).to_numpy(zero_copy_only=False)
+    dtype = pa.from_numpy_dtype(np.dtype(form.dtype))
+    return (values if values.type == dtype else values.cast(dtype)).to_numpy(zero_copy_only=False)
 
 
 class _ArrowObjects(Column):

@@ -15,7 +15,7 @@ from feedline.read.numbers import MISSING, decimal_mark, is_number
 
 _DELIMITERS = "\t;,|"
 _MOST_TITLE_LINES = 50
-_ROWS_SAMPLED = 400
+_ROWS_SAMPLED = 200
 _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS = 1 << 20, 1 << 23
 _LONGEST_CELL = 1 << 28
 
@@ -133,7 +133,7 @@ def _regularity(rows: list[Row]) -> float:
 
 
 def _extent(cells: list[str]) -> int:
-    return max((place + 1 for place, cell in enumerate(cells) if cell.strip()), default=0)
+    return next((place for place in range(len(cells), 0, -1) if cells[place - 1].strip()), 0)
 
 
 def _header_place(rows: list[Row], expected: set[str]) -> int:

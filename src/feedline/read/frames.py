@@ -1,7 +1,8 @@
 """Tables in memory: pandas, Polars, Arrow, and Hugging Face's data sets."""
 
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ from feedline.columns.dense import DenseColumn
 from feedline.columns.encoded import EncodedImages
 from feedline.columns.joined import JoinedColumn
 from feedline.columns.masks import holds_ids
+from feedline.columns.results import is_pil
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.read.arrow import arrow_column
 from feedline.read.arrow_images import ArrowBlobs, holds_files
-from feedline.read.labels import Classes
+from feedline.read.labels import Classes, label_names
 from feedline.read.origin import absolute
 from feedline.read.roles import Missing, Roles, Table, dataset_from
 from feedline.read.table_images import Pictures
@@ -98,48 +100,40 @@ def from_table(
     }
     if len(lengths := set(map(len, columns.values()))) > 1:
         raise ValueError(f"columns must be of equal length, but have {sorted(lengths)} rows")
-    pictures = [name for name, column in columns.items() if isinstance(column, EncodedImages)]
-    image = image or _main_picture(pictures, root)
-    for name in pictures:
-        column = columns[name]
+    image = image or _main_picture(columns, root)
+    for name, column in columns.items():
         if name != image and isinstance(column, EncodedImages) and holds_ids(column):
             columns[name] = column.as_masks()
-    named = [name for name in columns if columns[name].classes is not None]
-    if label is None and "label" not in columns and len(named) == 1 and "input_ids" not in columns:
-        label = named[0] if not columns[named[0]].shape else None
-    if isinstance(heading := "label" if label is None else label, str) and classes is None and not separator:
-        classes = notes.get(heading, {}).get("categories")
+    label = _main_label(columns) if label is None else label
+    shared: Callable[[list[str]], list[str]] = sorted
+    if isinstance(label, str) and label in columns:
+        classes = notes.get(label, {}).get("categories") if classes is None and not separator else classes
+        if rows is not None:  # The splits of one Hugging Face data set get one numbering.
+            shared = functools.partial(_all_names, columns[label])
     if rows is not None:
         columns = {name: JoinedColumn([Source(column, rows)]) for name, column in columns.items()}
     length = len(next(iter(columns.values())))
     roles = Roles(
         image, absolute(root, storage_options), label, client, features, separator, classes, missing
     )
-    finder = Pictures(Path.cwd(), truncated, as_stored, storage_options=storage_options)
-    return dataset_from(Table("the table", length, columns, "row {}".format), roles, finder)
+    pictures = Pictures(Path.cwd(), truncated, as_stored, storage_options=storage_options)
+    return dataset_from(Table("the table", length, columns, "row {}".format), roles, pictures, shared)
 
 
 def _cells_of(table: Any) -> tuple[dict[str, Any], dict[str, dict[str, Any]], Any]:
     """Each column as an Arrow array or a list; what is known of its type; and the rows shown, if not all."""
     import pyarrow as pa
 
-    library = next(
-        (
-            each.__module__.partition(".")[0]
-            for each in type(table).__mro__
-            if each.__module__.partition(".")[0] in ("datasets", "pandas", "polars")
-        ),
-        None,
-    )
+    libraries = {each.__module__.partition(".")[0] for each in type(table).__mro__}
     if isinstance(table, str | Path):
         raise TypeError(
             f"from_table takes a table in memory: read the file with fl.read.table({str(table)!r})"
         )
-    if library == "datasets":
+    if "datasets" in libraries:
         return _hugging_face(table)
-    if library == "pandas":
+    if "pandas" in libraries:
         return *_pandas(table), None
-    if library == "polars":
+    if "polars" in libraries:
         table = (table.collect() if hasattr(table, "collect") else table).to_arrow()
     elif isinstance(table, Mapping):
         return {str(name): values for name, values in table.items()}, {}, None
@@ -210,31 +204,41 @@ def _by_name(headings: Sequence[object], columns: Sequence[Any]) -> dict[str, An
 def _column(name: str, values: Any, note: Mapping[str, Any], truncated: bool, as_stored: bool) -> Column:
     import pyarrow as pa
 
+    if isinstance(values, Column):
+        return values
+    if isinstance(values, list) and any(isinstance(each, Path) or is_pil(each) for each in values[:1]):
+        return DenseColumn(np.fromiter(values, object, len(values)))
     if not isinstance(values, pa.Array | pa.ChunkedArray):
-        is_plain = isinstance(values, list) and not any(
-            isinstance(each, Path) or hasattr(each, "getbands") for each in values[:1]
+        return column_of(
+            name, values.copy() if isinstance(values, np.ndarray) else values, name in _IMAGE_NAMES
         )
-        if isinstance(values, list) and not is_plain:
-            return DenseColumn(np.fromiter(values, object, len(values)))
-        return (
-            values
-            if isinstance(values, Column)
-            else column_of(
-                name, values.copy() if isinstance(values, np.ndarray) else values, name in _IMAGE_NAMES
-            )
-        )
-    if holds_files(values) and (
-        note.get("_type") == "Image" or (not note and ArrowBlobs(name, values).starts_with_a_picture())
-    ):
-        return EncodedImages(ArrowBlobs(name, values), truncated, as_stored)
+    if holds_files(values):
+        files = ArrowBlobs(name, values)
+        if note.get("_type") == "Image" or (not note and files.starts_with_a_picture()):
+            return EncodedImages(files, truncated, as_stored)
     column = arrow_column(values)
     if note.get("_type") == "ClassLabel":
         column.classes = list(map(str, note["names"]))
     return column
 
 
-def _main_picture(pictures: list[str], root: object) -> str | None:
+def _main_picture(columns: Mapping[str, Column], root: object) -> str | None:
+    pictures = [name for name, column in columns.items() if isinstance(column, EncodedImages)]
+    if root is not None or not pictures:
+        return None
     usual = [name for name in pictures if name.lower() in _IMAGE_NAMES]
-    if len(pictures) > 1 and not usual and root is None:
+    if len(pictures) > 1 and not usual:
         raise DataError(f"the table has several pictures a row, {pictures}: name the main one with image=")
-    return (usual or pictures)[0] if pictures and root is None else None
+    return (usual or pictures)[0]
+
+
+def _main_label(columns: Mapping[str, Column]) -> str | None:
+    """Beside `input_ids`, a column keeps the name under which its model takes it."""
+    if "label" in columns:
+        return "label"
+    named = [name for name, column in columns.items() if column.classes is not None and not column.shape]
+    return named[0] if len(named) == 1 and "input_ids" not in columns else None
+
+
+def _all_names(labels: Column, own_names: list[str]) -> list[str]:
+    return sorted({*own_names, *label_names(labels)})

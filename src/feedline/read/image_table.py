@@ -12,16 +12,17 @@ from feedline.columns.objects import as_folder
 from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, one_of
+from feedline.io.ranges import LocalFile
 from feedline.read.arrow import arrow_column, arrow_values
 from feedline.read.common import existing_file
-from feedline.read.headings import USUAL, plain_heading
+from feedline.read.headings import USUAL, plain_heading, usual_heading
 from feedline.read.labels import Classes
 from feedline.read.locate import locate_images
 from feedline.read.origin import by_reference
 from feedline.read.roles import Missing, Roles, Table, dataset_from
 from feedline.read.shards import shard_files
 from feedline.read.table import classes_of_all_splits
-from feedline.read.table_files import SUFFIXES, Parsing, read_table
+from feedline.read.table_files import SUFFIXES, Parsing, first_rows, read_table
 from feedline.read.table_images import Pictures
 
 _NAMES_TRIED = 8
@@ -109,11 +110,11 @@ def image_table(
 
 def image_root(table: Path, candidates: Sequence[Path]) -> Path | None:
     """The first of `candidates` that holds files which the table names, if it names any."""
-    read = read_table(shard_files(table, SUFFIXES, None), _parsing("utf-8-sig", None))
-    if (heading := read.heading(None, *USUAL["image"])) is None:
+    columns = _first_rows(table)
+    if (heading := usual_heading(str(table), columns, USUAL["image"])) is None:
         return None
-    rows = np.linspace(0, len(read) - 1, _NAMES_TRIED).astype(np.int64)
-    names = [str(name).strip() for name in read.columns[heading].take(rows)]
+    cells = columns[heading]
+    names = [str(cells[row]).strip() for row in range(0, len(cells), len(cells) // _NAMES_TRIED + 1)]
     return next(
         (each for each in candidates if each.is_dir() and any(locate_images(table, each, names))), None
     )
@@ -121,8 +122,16 @@ def image_root(table: Path, candidates: Sequence[Path]) -> Path | None:
 
 def usual_roles(table: Path) -> dict[str, str]:
     """The headings that `image_table` would take for "image", "label" and "client", where there are such."""
-    read = read_table(shard_files(table, SUFFIXES, None), _parsing("utf-8-sig", None))
-    return {role: heading for role, usual in USUAL.items() if (heading := read.heading(None, *usual))}
+    columns = _first_rows(table)
+    return {
+        role: heading
+        for role, usual in USUAL.items()
+        if (heading := usual_heading(str(table), columns, usual))
+    }
+
+
+def _first_rows(table: Path) -> dict[str, Any]:
+    return first_rows(LocalFile(table), _parsing("utf-8-sig", None))
 
 
 def _parsing(encoding: str, image: str | None) -> Parsing:

@@ -1,39 +1,38 @@
-"""JSON and JSON Lines: blocks of records, as a list of values for each key."""
+"""JSON and JSON Lines: blocks of records, as the values of each key."""
 
 import collections
+import contextlib
 import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TextIO
 
 from feedline.errors import DataError
 
 _BLOCK_CHARACTERS = 1 << 22
+_LINES_SAMPLED = 16
 _BETWEEN_RECORDS = re.compile(r"\s*,?\s*")
 _DECODER = json.JSONDecoder()
 
-Block = dict[str, list[Any]]
+Block = dict[str, Any]
+"""A list of values for each key, or an Arrow array."""
 
 
-def blocks(name: str, text: TextIO) -> Iterator[Block]:
-    """An object a line, an array of objects, or one object that holds such an array or whole columns."""
+def blocks(name: str, text: TextIO, by_arrow: Callable[[], bool] = bool) -> Iterator[Block]:
+    """An object a line, an array of objects, or one object that holds such an array or whole columns.
+
+    `by_arrow` says whether the next block may be Arrow arrays, in which 1 beside 0.5 becomes 1.0.
+    """
     start = _next_lines(text)
     if start.lstrip().startswith("["):
-        groups = _array(name, start.lstrip()[1:], text)
+        found = (_block_of(name, records) for records in _array(name, start.lstrip()[1:], text))
     elif _has_a_record_a_line(name, start):
-        groups = _lines(name, start, text)
+        found = _lines(name, start, text, by_arrow)
     else:
-        groups = iter([_whole(name, start + text.read())])
-    for records in filter(None, groups):
-        for record in records:
-            if not isinstance(record, dict):
-                raise DataError(
-                    f'{name} holds {json.dumps(record)[:60]} where a row, {{"name": ...}}, should be'
-                )
-        keys = dict.fromkeys(itertools.chain.from_iterable(records))
-        yield {key: [record.get(key) for record in records] for key in keys} or {"": [None] * len(records)}
+        found = (_block_of(name, records) for records in [_whole(name, start + text.read())])
+    return filter(None, found)
 
 
 def place_of(name: str, text: TextIO, row: int) -> str:
@@ -57,17 +56,59 @@ def _has_a_record_a_line(name: str, start: str) -> bool:
     return bool(rest) and first.rstrip().endswith("}")
 
 
-def _lines(name: str, block: str, text: TextIO) -> Iterator[list[Any]]:
+def _block_of(name: str, records: list[Any]) -> Block:
+    for record in records:
+        if not isinstance(record, dict):
+            raise DataError(f'{name} holds {json.dumps(record)[:60]} where a row, {{"name": ...}}, should be')
+    # Records with no key at all are rows too.
+    keys = dict.fromkeys(itertools.chain.from_iterable(records)) or [""] * bool(records)
+    return {key: [record.get(key) for record in records] for key in keys}
+
+
+def _lines(name: str, block: str, text: TextIO, by_arrow: Callable[[], bool]) -> Generator[Block, None, None]:
     above = 0
     while block:
-        lines = (block if block.endswith("\n") else block + text.readline()).split("\n")
-        filled = [line for line in lines if line and not line.isspace()]
-        try:
-            records = json.loads(f"[{','.join(filled)}]")  # One call is far quicker than one a line.
-        except (ValueError, RecursionError):
-            records = []
-        yield records if len(records) == len(filled) else list(_one_by_one(name, lines, above))
-        above, block = above + len(lines) - 1, text.read(_BLOCK_CHARACTERS)
+        block = block if block.endswith("\n") else f"{block}{text.readline().rstrip()}\n"
+        count = block.count("\n")
+        parsed = _parsed_by_arrow(block, count) if by_arrow() else None
+        yield parsed or _block_of(name, _parsed_by_python(name, block.split("\n"), above))
+        above, block = above + count, text.read(_BLOCK_CHARACTERS)
+
+
+def _parsed_by_arrow(block: str, lines: int) -> Block | None:
+    """None unless each line has the types of the first few: text, numbers, or lists of numbers.
+
+    Left to itself, Arrow would turn text into dates, and give every nested object all the keys of the others.
+    """
+    import pyarrow as pa
+    from pyarrow import json as arrow_json
+
+    first_lines = itertools.islice(re.finditer(r".+", block), _LINES_SAMPLED)
+    try:
+        schema = pa.schema(pa.array([json.loads(line[0]) for line in first_lines]).type)
+        if any("struct" in str(field.type) or pa.types.is_null(field.type) for field in schema):
+            return None
+        data = block.encode()
+        table = arrow_json.read_json(
+            pa.py_buffer(data),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)  # JSON can spell half a surrogate pair, and UTF-8 cannot.
+    except (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException):
+        return None
+    if len(table) != lines:
+        return None
+    return {name: table[name].combine_chunks() for name in table.column_names}
+
+
+def _parsed_by_python(name: str, lines: list[str], above: int) -> list[Any]:
+    filled = [line for line in lines if line and not line.isspace()]
+    with contextlib.suppress(ValueError, RecursionError):
+        records = json.loads(f"[{','.join(filled)}]")  # One call is far quicker than one a line.
+        if len(records) == len(filled):
+            return list(records)
+    return list(_one_by_one(name, lines, above))
 
 
 def _one_by_one(name: str, lines: Iterable[str], above: int) -> Iterator[Any]:

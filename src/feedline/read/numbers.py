@@ -66,7 +66,7 @@ def decimal_mark(columns: Iterable[Iterable[str]]) -> str | None:
     """The decimal mark that some columns of text show, or None if they leave it open."""
     shown = set()
     for column in columns:
-        cells = {cell.strip() for cell in column} - MISSING
+        cells = {cell.strip() for cell in column if not cell.isdecimal()} - MISSING
         fitting = [
             mark for mark, pattern in _SPELLINGS.items() if all(re.fullmatch(pattern, c) for c in cells)
         ]
@@ -101,7 +101,7 @@ def _cast(cells: Any, decimal: str | None) -> Any:
         except pa.ArrowInvalid:
             continue
         if dtype == pa.int64():
-            return None if form_of(numbers).kind == "object" else numbers
+            return None if numbers.null_count and form_of(numbers).kind == "object" else numbers
         large = cells.filter(pc.greater(pc.abs(numbers), float(LARGEST_EXACT)))
         # Such a cell is an id, which would be rounded or become infinite.
         is_id = pc.match_substring_regex(large, r"^[+-]?[0-9]+([eE][0-9]{3,})?$")

@@ -1,29 +1,25 @@
 """Text tables as columns. They are parsed once, a block at a time, into the cache."""
 
 import bisect
-import bz2
+import collections
 import contextlib
-import gzip
-import io
 import json
-import lzma
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import IO, Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline.aliases import Array
 from feedline.columns.column import Column
 from feedline.columns.dense import DenseColumn
 from feedline.columns.parsed import Parsed, Writer
 from feedline.columns.ragged import JsonColumn, RaggedColumn, StringColumn
 from feedline.errors import DataError
-from feedline.io.find import is_hidden
 from feedline.io.ranges import RandomFile
+from feedline.io.text_files import COMPRESSIONS, opened_text
 from feedline.read import arrow, delimited, json_records
 from feedline.read.arrow import EMPTY, OBJECT, TEXT, Form
 from feedline.read.headings import plain_heading
@@ -32,10 +28,9 @@ from feedline.read.roles import Table
 from feedline.read.shards import parsed_shards, source_name
 from feedline.read.stray_rows import sample_blocks
 
-_VERSION = 1
+_VERSION = 2
 _JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
-SUFFIXES = tuple(kind + end for kind in (".csv", ".tsv", *_JSON_SUFFIXES) for end in ("", *_COMPRESSIONS))
+SUFFIXES = tuple(kind + end for kind in (".csv", ".tsv", *_JSON_SUFFIXES) for end in ("", *COMPRESSIONS))
 
 
 @dataclass(frozen=True)
@@ -63,44 +58,20 @@ def read_table(files: Sequence[RandomFile], parsing: Parsing) -> Table:
             )
             break
     describe = _Places(files, parsing, found.facts["ends"])
-    columns = {name: _stored(found, name, kind) for name, kind in found.facts["kinds"].items()}
+    columns = {name: _stored(found, name, *stored) for name, stored in found.facts["stored"].items()}
     columns = {name: column.changed(name_row=describe) for name, column in columns.items()}
     return Table(source_name(files), found.facts["ends"][-1], columns, describe, found.facts["decimal"])
 
 
-@contextlib.contextmanager
-def opened_text(file: RandomFile, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
-    """A file's text, unpacked as its suffix says."""
-    try:
-        with file.open(ahead=2) as stored, _unpacked(file.name, stored) as plain:
-            yield io.TextIOWrapper(plain, encoding, newline=newline)
-    except UnicodeError as error:
-        raise DataError(
-            f"{file.name} is not {encoding.removesuffix('-sig')} text ({error}): save it in UTF-8, or name its "
-            'encoding=, such as "cp1252" or "utf-16"'
-        ) from None
-    except (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
-        # gzip, bz2 and Arrow complain of their data with an OSError that has no number.
-        is_of_system = isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None)
-        if is_of_system or not file.name.lower().endswith(_COMPRESSIONS):
-            raise
-        raise DataError(f"{file.name} is damaged or cut short: {error}") from None
-
-
-def _unpacked(name: str, stored: IO[bytes]) -> Any:
-    import pyarrow as pa
-
-    suffix = PurePosixPath(name.lower()).suffix
-    if suffix == ".zip":
-        archive = zipfile.ZipFile(stored)
-        members = [each for each in archive.namelist() if not is_hidden(each) and not each.endswith("/")]
-        if len(members) != 1:
-            raise DataError(f"{name} holds {len(members)} files, not one table: unpack it first")
-        return archive.open(members[0])
-    if suffix in (".zst", ".zstd", ".lz4"):
-        return pa.CompressedInputStream(stored, "lz4" if suffix == ".lz4" else "zstd")
-    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-    return openers[suffix](stored) if suffix in openers else stored
+def first_rows(file: RandomFile, parsing: Parsing) -> dict[str, Any]:
+    """Each column's first values, as an Arrow array or a list, without parsing the whole file."""
+    if _is_json(file, parsing.encoding):
+        with opened_text(file, parsing.encoding, newline=None) as text:
+            return next(json_records.blocks(file.name, text), {})
+    layout = _layout(file, parsing)
+    with opened_text(file, parsing.encoding) as text:
+        block = next(delimited.blocks(text, layout), [[]] * len(layout.headings))
+    return dict(zip(layout.headings, block, strict=True))
 
 
 def _is_json(file: RandomFile, encoding: str) -> bool:
@@ -145,7 +116,7 @@ class _Cells(NamedTuple):
     typed: Any
     """An Arrow array, where the form is not that of objects."""
     raw: Any
-    """The text of a CSV file, as an Arrow array; the list of a JSON file's values."""
+    """The text of a CSV file, or the values of a JSON file: an Arrow array or a list."""
 
 
 def _write(files: Sequence[RandomFile], parsing: Parsing, forms: dict[str, Form], writer: Writer) -> None:
@@ -164,36 +135,50 @@ def _write(files: Sequence[RandomFile], parsing: Parsing, forms: dict[str, Form]
                 form = arrow.widest(forms.get(name, EMPTY if count else cells.form), cells.form, widest)
                 is_widened |= bool(count) and form != forms.get(name)
                 forms[name] = form
-                if not is_widened:
-                    _append(writer, name, cells, widest if form in (EMPTY, OBJECT) else form)
+            if not is_widened:
+                stored_forms = {
+                    name: widest if form in (EMPTY, OBJECT) else form for name, form in forms.items() if name
+                }
+                writer.facts["stored"] = _append(writer, block, stored_forms)
             count += len(cells.raw)
         writer.facts["ends"].append(count)
     if is_widened:
         raise _WidenedError
     if not count or not forms.keys() - {""}:
         raise DataError(f"{source_name(files)} has no rows")
-    kinds = {name: widest if form in (EMPTY, OBJECT) else form for name, form in forms.items() if name}
-    writer.facts["kinds"] = {name: form.kind for name, form in kinds.items()}
 
 
-def _append(writer: Writer, name: str, cells: _Cells, form: Form) -> None:
-    if form == OBJECT:
-        writer.append_strings(name, list(map(json.dumps, cells.raw)))
-        return
-    is_csv_text = form == TEXT and not isinstance(cells.raw, list)
-    column = arrow.column_in_form(cells.raw if is_csv_text else cells.typed, form)
-    if isinstance(column, StringColumn):
-        data = column.data[column.offsets[0] : column.offsets[-1]]
-        writer.append_ragged(name, data, np.diff(column.offsets))
-    elif isinstance(column, RaggedColumn):
-        writer.append_ragged(name, column.values, np.diff(column.offsets))
-    else:
-        writer.append(name, column.whole())
+def _append(
+    writer: Writer, block: dict[str, _Cells], forms: dict[str, Form]
+) -> dict[str, tuple[str, str, int]]:
+    """Returns each column's kind, and for numbers their dtype and their place in its matrix.
+
+    Each array is an open file, so the thousands of numeric columns of a wide table share a few.
+    """
+    stored, matrices = {}, collections.defaultdict[str, list[Array]](list)
+    for name, form in forms.items():
+        _, typed, raw = block[name]
+        stored[name] = (form.kind, form.dtype, len(matrices.get(form.dtype, ())))
+        if form == OBJECT:
+            values = raw if isinstance(raw, list) else raw.to_pylist()
+            writer.append_strings(name, list(map(json.dumps, values)))
+            continue
+        column = arrow.column_in_form(raw if form == TEXT and not isinstance(raw, list) else typed, form)
+        if isinstance(column, StringColumn):
+            data = column.data[column.offsets[0] : column.offsets[-1]]
+            writer.append_ragged(name, data, np.diff(column.offsets))
+        elif isinstance(column, RaggedColumn):
+            writer.append_ragged(name, column.values, np.diff(column.offsets))
+        else:
+            matrices[form.dtype].append(column.whole())
+    for dtype, columns in matrices.items():
+        writer.append(f"\0{dtype}", np.array(columns).T)
+    return stored
 
 
-def _stored(found: Parsed, name: str, kind: str) -> Column:
+def _stored(found: Parsed, name: str, kind: str, dtype: str, place: int) -> Column:
     if kind == "number":
-        return DenseColumn(found.arrays[name])
+        return DenseColumn(found.arrays[f"\0{dtype}"][:, place])
     if kind == "list":
         return arrow.dense_if_even(RaggedColumn(*found.ragged(name)))
     return (StringColumn if kind == "text" else JsonColumn)(*found.ragged(name))
@@ -203,14 +188,16 @@ def _json_blocks(
     file: RandomFile, parsing: Parsing, forms: dict[str, Form], facts: dict[str, Any]
 ) -> Iterator[dict[str, _Cells]]:
     with opened_text(file, parsing.encoding, newline=None) as text:
-        for block in json_records.blocks(file.name, text):
+        for block in json_records.blocks(file.name, text, by_arrow=lambda: OBJECT not in forms.values()):
             absent = [None] * len(next(iter(block.values())))
             yield {name: _json_cells(block.get(name, absent), forms.get(name)) for name in forms | block}
 
 
-def _json_cells(values: list[Any], known: Form | None) -> _Cells:
+def _json_cells(values: Any, known: Form | None) -> _Cells:
     import pyarrow as pa
 
+    if not isinstance(values, list):
+        return _Cells(arrow.form_of(typed := arrow.plain(values)), typed, typed)
     types = set(map(type, values)) - {type(None)}
     if known != OBJECT and (types <= {int, float} or types in ({bool}, {str}, {list})):
         # Arrow refuses lists of mixed things, whole numbers that no float holds, and half a surrogate pair.
