@@ -20,6 +20,7 @@ COMMANDS = [
     "prepare",
     "bench",
     "demo",
+    "run",
     "cache",
 ]
 
@@ -34,6 +35,15 @@ assert not {{"numpy", "numba", "rich", "PIL"}} & set(sys.modules)
 """
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert all(f"\n  {name} " in shown and f"Usage: feedline {name}" in shown for name in COMMANDS)
+
+
+@pytest.mark.parametrize(
+    "rest", ["train.py --threads 9 --help -- -h", "-m train --cache x --version", "-mhello -h"]
+)
+def test_run_leaves_the_script_its_arguments(feedline, monkeypatch, rest):
+    calls = []
+    monkeypatch.setattr("feedline.cli.run.run", lambda *call: calls.append(call))
+    assert feedline(f"run --threads 2 {rest}").code == 0 and calls == [(rest.split(), 2, None)]
 
 
 def test_the_version(feedline):

@@ -163,6 +163,17 @@ def test_kaggle(tmp_path, table, folder):
     assert [row.image.max() for row in fl.read.detect(tmp_path, "test")] == [99]
 
 
+def test_a_table_whose_heading_for_images_is_unusual(tmp_path):
+    tree(tmp_path, "train_images/a.png", "test_images/b.png")
+    write_folder(tmp_path, {"train.csv": b"id_code,grade\na,2\n", "test.csv": b"id_code\nb\n"})
+    assert [read()[0].image.max() for read in fl.read.splits(tmp_path).values()] == [9, 9]
+
+
+def test_masks_by_class_do_not_pass_for_the_training_images(tmp_path):
+    tree(tmp_path, "train/good/1.png", "test/good/1.png", "test/crack/1.png", "ground_truth/crack/1_mask.png")
+    assert [labels(read()) for read in fl.read.splits(tmp_path).values()] == [["good"], ["crack", "good"]]
+
+
 def test_tokens_are_not_cifar(tmp_path):
     (np.arange(1537 * 4, dtype=np.uint16) * 7 + 30).tofile(tmp_path / "train.bin")
     for path in (tmp_path, tmp_path / "train.bin"):

@@ -235,6 +235,29 @@ def demo(
     demo(source, clients, alpha, rounds, seed, out, json)
 
 
+# Parsing stops at the script's name, so that its own options reach it untouched.
+@app.command(
+    context_settings={
+        "allow_extra_args": True,
+        "allow_interspersed_args": False,
+        "ignore_unknown_options": True,
+        "help_option_names": ["--help"],
+    },
+    options_metavar="[OPTIONS] (SCRIPT | -m MODULE) [ARGUMENTS]...",
+)
+def run(
+    context: Context,
+    threads: Annotated[int | None, Option(min=1, help="Threads that render for each loader.")] = None,
+    cache: Annotated[
+        str | None, Option(help="Memory for decoded images: 'auto', 'off' or a size such as 8GB.")
+    ] = None,
+) -> None:
+    """Run a PyTorch script, unchanged, with the drop-in as its DataLoader."""
+    from feedline.cli.run import run
+
+    run(context.args, threads, cache)
+
+
 app.add_typer(cache_app, name="cache")
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
+from feedline.io.listing import list_images
 from feedline.read.coco import coco
 from feedline.read.common import first_bytes
 from feedline.read.folders import Contents, contents_of, holds_images, only_one
+from feedline.read.image_trees import are_pairs
 from feedline.read.pairs import pairs
 from feedline.read.part_names import are_images_and_masks, names_annotations, names_images, names_masks
 from feedline.read.split_names import are_splits, by_split, split_of
@@ -97,13 +99,19 @@ def _coco_splits(folder: Path, contents: Contents, truncated: bool) -> Splits:
 def _pair_splits(folder: Path, contents: Contents, truncated: bool) -> Splits:
     """`images` and `masks`; `images/train` and `masks/train`; or `train_images` and `train_masks`."""
     names = [entry.name for entry in contents.folders]
-    if not are_images_and_masks(names) and not (are_splits(names) and any(map(names_masks, names))):
-        return {}
     own = split_of(folder.name) or "train"
+    if not are_images_and_masks(names) and not (are_splits(names) and any(map(names_masks, names))):
+        if len(names) == 2 and sum(map(names_masks, names)) == 1 and are_pairs(list_images(folder)):
+            first, second = sorted(contents.folders, key=lambda entry: names_masks(entry.name))
+            return {own: partial(pairs, first, second, truncated=truncated)}
+        return {}
     images: dict[str, list[Path]] = {}
     masks: dict[str, list[Path]] = {}
     for entry in contents.folders:
         is_masks = names_masks(entry.name)
+        # Masks that are sorted by class and name no split, as MVTec's are, may be those of any split.
+        if is_masks and are_splits(names) and not split_of(entry.name) and not holds_images(entry):
+            continue
         if is_masks or names_images(entry.name) or split_of(entry.name):
             for split, part in _parts(entry, own):
                 (masks if is_masks else images).setdefault(split, []).append(part)

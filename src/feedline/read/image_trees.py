@@ -69,7 +69,7 @@ def inner_splits(root: Place) -> list[str]:
     """The splits that every class or domain under `root` is divided into, if they are."""
     images = list_images(root)
     groups = _by_folder([Group((name,), paths) for name, paths in images.items() if name])
-    return list(_split_level(groups)[1])
+    return [] if _is_annotated(images) else list(_split_level(groups)[1])
 
 
 def _by_folder(tops: list[Group]) -> list[Group]:
@@ -121,20 +121,28 @@ def _refuse_other_layouts(root: Place, images: dict[str, bytes]) -> None:
             f"{root} holds the splits {filled}, not classes: choose one with split=, or use fl.read.detect. "
             "If they are classes, list them with classes=."
         )
-    if are_images_and_masks(filled) or _are_pairs(filled, images):
+    if are_images_and_masks(filled) or are_pairs(images):
         raise DataError(
             f"{root} holds images and their masks, {filled}, not classes: use fl.read.pairs(images, masks). "
             "If they are classes, list them with classes=."
         )
-    if len(filled) == 1 and names_images(filled[0]) and any(map(names_annotations, images)):
+    if _is_annotated(images):
         raise DataError(
-            f"{root} holds images and their annotations, {list(images)}, not classes: use fl.read.detect, "
-            "or the reader of their format, such as fl.read.yolo, coco or voc"
+            f"{root} holds {list(images)}, which are images and what describes them, not classes. Use the reader "
+            "of their format, such as fl.read.yolo (which needs a data.yaml), coco, voc or image_table; or, if "
+            f"there are class folders in {filled[0]}, give its path."
         )
 
 
-def _are_pairs(filled: list[str], images: dict[str, bytes]) -> bool:
+def _is_annotated(images: dict[str, bytes]) -> bool:
+    """Whether there is a folder of images, and beside it only folders of other files."""
+    filled = [name for name, paths in images.items() if name and paths]
+    return len(filled) == 1 and names_images(filled[0]) and len(images.keys() - {""}) > 1
+
+
+def are_pairs(images: dict[str, bytes]) -> bool:
     """Whether, of two folders, one is named after masks and has a lossless file for each in the other."""
+    filled = [name for name, paths in images.items() if name and paths]
     masks = [images[name] for name in filled if names_masks(name)]
     if len(filled) != 2 or len(masks) != 1 or re.search(rb"(?i)\.jpe?g\0", masks[0]):
         return False

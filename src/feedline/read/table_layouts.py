@@ -4,17 +4,19 @@ import re
 from functools import partial
 from pathlib import Path
 
+from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
 from feedline.read.annotated import Splits
-from feedline.read.folders import contents_of, holds_images, only_one
+from feedline.read.folders import contents_of, holds_images, is_image_name, only_one
 from feedline.read.image_table import image_root, image_table, usual_roles
+from feedline.read.locate import locate_images
 from feedline.read.part_names import names_images, names_masks
 from feedline.read.sniff import plain_suffix
 from feedline.read.split_names import by_split, is_split_name, split_of
 from feedline.read.table import table
 from feedline.read.unlabelled import unlabelled
 
-_MOST_FOLDERS = 24
+_MOST_FOLDERS, _MOST_COLUMNS, _ROWS_TRIED = 24, 3, 4
 
 
 def table_splits(place: Path, files: list[Path], truncated: bool) -> Splits:
@@ -42,7 +44,10 @@ def table_splits(place: Path, files: list[Path], truncated: bool) -> Splits:
         roles = usual_roles(file) if plain_suffix(file.name) in (".csv", ".tsv") else {}
         if "label" in roles and roles.get("image", "id").lower() != "id":
             return image_table(file, next(filter(holds_images, homes), None), truncated=truncated)
-        return table(file, truncated=truncated)
+        plain = table(file, truncated=truncated)
+        if found := _unusual_image_column(plain, file, homes):
+            return image_table(file, found[1], columns={"image": found[0]}, truncated=truncated)
+        return plain
 
     found: Splits = {
         split: partial(read, split, [home / name for name in own_names])
@@ -73,6 +78,21 @@ def _image_folders(home: Path, split: str, file: Path) -> list[Path]:
     ranked = sorted([*tops, *inner], key=rank)[:_MOST_FOLDERS]
     found = [place for folder in ranked for place in dict.fromkeys([folder, _unwrapped(folder)])]
     return [*found, home] if found or contents.has_images else []
+
+
+def _unusual_image_column(rows: Dataset, file: Path, homes: list[Path]) -> tuple[str, Path] | None:
+    """A column of text, such as `id_code`, whose first rows name images in one of `homes`; and that folder."""
+    if "image" in rows.columns:
+        return None
+    first = rows.subset(slice(_ROWS_TRIED))
+    for name in [name for name in rows.columns if type(rows.source(name).column) is StringColumn][
+        :_MOST_COLUMNS
+    ]:
+        for home in homes:
+            paths = locate_images(file, home, first.column(name).tolist())
+            if all(path and is_image_name(Path(path).name) for path in paths):
+                return name, home
+    return None
 
 
 def _unwrapped(folder: Path) -> Path:
