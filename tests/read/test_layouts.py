@@ -174,6 +174,22 @@ def test_masks_by_class_do_not_pass_for_the_training_images(tmp_path):
     assert [labels(read()) for read in fl.read.splits(tmp_path).values()] == [["good"], ["crack", "good"]]
 
 
+def test_notes_beside_images_are_not_the_data(tmp_path):
+    write_folder(tree(tmp_path, "train/1.png", "val/1.png"), {"log.csv": b"epoch,loss\n1,0.5\n2,0.4\n"})
+    np.savez(tmp_path / "statistics.npz", mean=[0.5, 0.5, 0.5])
+    assert fl.read.detect(tmp_path).columns == ("image",)
+
+
+def test_numpy_archives_by_array_and_by_site(tmp_path):
+    np.savez(tmp_path / "all.npz", x_train=np.zeros((3, 2)), y_train=[0, 1, 1], x_test=np.zeros((1, 2)), y_test=[1])
+    assert {split: len(read()) for split, read in fl.read.splits(tmp_path).items()} == {"train": 3, "test": 1}
+    for site in "ab":
+        (tmp_path / "sites" / site).mkdir(parents=True)
+        for split, count in {"train": 2, "test": 1}.items():
+            np.savez(tmp_path / f"sites/{site}/{split}.npz", x=np.zeros((count, 2)), y=[0] * count)
+    assert fl.read.detect(tmp_path / "sites").column("client").tolist() == list("aabb")
+
+
 def test_tokens_are_not_cifar(tmp_path):
     (np.arange(1537 * 4, dtype=np.uint16) * 7 + 30).tofile(tmp_path / "train.bin")
     for path in (tmp_path, tmp_path / "train.bin"):

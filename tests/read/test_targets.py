@@ -103,6 +103,13 @@ def test_a_split_with_one_label_a_row_is_multi_hot_like_the_others(tmp_path, wri
     assert fl.read.detect(write(tmp_path / "test", label=["scab"])).column("label").tolist() == [[0, 1]]
 
 
+def test_masks_named_label_move_with_their_image(tmp_path):
+    path = parquet(tmp_path / "a", image=[flat_picture(9)], label=[mask_file("palette")])
+    dataset = fl.read.parquet(path).with_column("image", IDS[None])
+    [batch] = fl.Loader(dataset, 1, transform=[fl.transforms.RandomVerticalFlip(1)])
+    np.testing.assert_array_equal(batch.label[0], IDS[::-1])
+
+
 def test_inputs_come_before_labels_and_are_not_editable(tmp_path):
     x, y = [[0.5, 1.5]], [3]
     torch.save({"labels": torch.tensor(y), "features": torch.tensor(x)}, tmp_path / "a.pt")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
+from feedline.io.find import files_under
 from feedline.read.annotated import Splits, annotated_splits, is_coco, is_yolo_description, yolo_readers
 from feedline.read.cifar import cifar, is_batch_name
 from feedline.read.coco import coco
@@ -20,13 +21,12 @@ from feedline.read.idx import idx
 from feedline.read.image_folder import image_folder
 from feedline.read.image_trees import inner_splits
 from feedline.read.leaf import leaf
-from feedline.read.npz import npz
 from feedline.read.part_names import names_annotations, names_images
 from feedline.read.pt import pt
 from feedline.read.shard_layouts import READERS, deep_shard_splits, local_shard_splits
 from feedline.read.sniff import format_of
 from feedline.read.split_names import are_splits, by_split, is_split_name, split_of
-from feedline.read.table_layouts import table_splits
+from feedline.read.table_layouts import has_image_column, npz_splits, table_splits
 from feedline.read.tff_sqlite import split_names, tff_sqlite
 from feedline.read.unlabelled import unlabelled
 
@@ -34,7 +34,7 @@ _KNOWN = (
     "images, COCO, YOLO, VOC, tables, Parquet, WebDataset, IDX, CIFAR, HDF5, TFF SQLite, LEAF, .npz or .pt"
 )
 # Statistics, notes and checkpoints often lie beside data, so their formats come last.
-_PREFERENCE = ("cifar", "idx", "hdf5", "tff_sqlite", "webdataset", "parquet", "leaf", "npz", "table", "pt")
+_PREFERENCE = ("cifar", "idx", "hdf5", "tff_sqlite", "webdataset", "parquet", "leaf", "table", "npz", "pt")
 _PLACEHOLDER = re.compile(r"unknown|unlabell?ed|none|no_?labels?|dummy", re.IGNORECASE)
 _DEEPEST = 4
 _MOST_FILES_SNIFFED = 50
@@ -73,6 +73,8 @@ class Layouts:
         if any(_are_classes(contents_of(entry).folders) for entry in named):
             return self._split_folders(folder, named, depth)
         files = _by_format(contents)
+        if contents.has_images or any(map(holds_images, named)):
+            files = {kind: alike for kind, alike in files.items() if not _are_notes(kind, alike)}
         if kind := next(filter(files.__contains__, _PREFERENCE), None):
             deep = kind in READERS and contents.folders and deep_shard_splits(folder, kind, self.truncated)
             return deep or self._files(folder, kind, files[kind])
@@ -93,6 +95,8 @@ class Layouts:
             return {own: self._reading(unlabelled, folder)}
         if depth and (wrapped := [entry for entry in inner if len(inner) == 1 or entry.name == "data"]):
             return self._folder(wrapped[0], depth - 1)
+        if inner and any(file.suffix == ".npz" for file in contents_of(inner[0]).files):
+            return npz_splits(folder, [folder / name for name in files_under(folder) if name.endswith(".npz")])
         if splits := inner_splits(folder):
             return {split: partial(self._reading(image_folder, folder), split=split) for split in splits}
         try:
@@ -126,6 +130,8 @@ class Layouts:
             return {split: partial(tff_sqlite, file, split) for split in split_names(file)}
         if kind == "table":
             return table_splits(place, _without_copies(files), self.truncated)
+        if kind == "npz":
+            return npz_splits(place if place.is_dir() else place.parent, files)
         if kind == "idx":
             if place.is_file() and "labels" in place.name:
                 files = _partners(place, "labels", "images") or files
@@ -144,8 +150,6 @@ class Layouts:
             return READERS[kind](files, truncated=self.truncated)
         if kind == "leaf":
             return leaf(place if are_all else only_one(place, files), truncated=self.truncated)
-        if kind == "npz":
-            return npz(files[0] if len(files) == 1 else files)
         if kind == "idx" and all("labels" in file.name for file in files):
             raise DataError(f"{place} has IDX labels, but not the file of images that goes with them")
         file = only_one(place, files)
@@ -170,6 +174,13 @@ def _by_format(contents: Contents) -> dict[str | None, list[Path]]:
             for file in alike:
                 files[format_of(file)].append(file)
     return files
+
+
+def _are_notes(kind: str | None, files: list[Path]) -> bool:
+    """Whether files that lie beside images are statistics or logs: they name neither a split nor the images."""
+    if kind not in ("npz", "table") or any(split_of(file.name) for file in files):
+        return False
+    return kind == "npz" or not any(map(has_image_column, files[:_MOST_FILES_SNIFFED]))
 
 
 def _tokens_error(file: Path) -> DataError:

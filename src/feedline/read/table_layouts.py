@@ -1,15 +1,18 @@
-"""Tables, and the folders of the images that they name, as Kaggle and Hugging Face lay them out."""
+"""Tables and NumPy archives, and the folders of the images that they name, as Kaggle and Hugging Face lay them out."""
 
 import re
+import zipfile
 from functools import partial
 from pathlib import Path
 
 from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
+from feedline.errors import DataError
 from feedline.read.annotated import Splits
 from feedline.read.folders import contents_of, holds_images, is_image_name, only_one
 from feedline.read.image_table import image_root, image_table, usual_roles
 from feedline.read.locate import locate_images
+from feedline.read.npz import npz
 from feedline.read.part_names import names_images, names_masks
 from feedline.read.sniff import plain_suffix
 from feedline.read.split_names import by_split, is_split_name, split_of
@@ -62,6 +65,27 @@ def table_splits(place: Path, files: list[Path], truncated: bool) -> Splits:
         ):
             found.setdefault("test", partial(unlabelled, folder, truncated=truncated))
     return found
+
+
+def has_image_column(file: Path) -> bool:
+    """Whether a table has a usual heading for images, or its first column's text names some nearby."""
+    try:
+        homes = _image_folders(file.parent, "train", file)
+        return "image" in usual_roles(file) or bool(_unusual_image_column(table(file), file, homes))
+    except DataError:
+        return True  # Reading it will say what is wrong.
+
+
+def npz_splits(home: Path, files: list[Path]) -> Splits:
+    """By the names of the archives under `home`, or else of their arrays, as in `x_train` and `x_test`."""
+    own = (split_of(home.name) if is_split_name(home.name) else None) or "train"
+    groups = by_split([file.relative_to(home).as_posix() for file in files], own)
+    if len(groups) == 1 and zipfile.is_zipfile(files[0]):
+        with zipfile.ZipFile(files[0]) as archive:
+            inner = dict.fromkeys(filter(None, map(split_of, archive.namelist())))
+        if inner:
+            return {split: partial(npz, list(files), split=split) for split in inner}
+    return {split: partial(npz, [home / name for name in names]) for split, names in groups.items()}
 
 
 def _image_folders(home: Path, split: str, file: Path) -> list[Path]:
