@@ -181,7 +181,9 @@ def test_notes_beside_images_are_not_the_data(tmp_path):
 
 
 def test_numpy_archives_by_array_and_by_site(tmp_path):
-    np.savez(tmp_path / "all.npz", x_train=np.zeros((3, 2)), y_train=[0, 1, 1], x_test=np.zeros((1, 2)), y_test=[1])
+    np.savez(
+        tmp_path / "all.npz", x_train=np.zeros((3, 2)), y_train=[0, 1, 1], x_test=np.zeros((1, 2)), y_test=[1]
+    )
     assert {split: len(read()) for split, read in fl.read.splits(tmp_path).items()} == {"train": 3, "test": 1}
     for site in "ab":
         (tmp_path / "sites" / site).mkdir(parents=True)

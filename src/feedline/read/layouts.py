@@ -96,7 +96,9 @@ class Layouts:
         if depth and (wrapped := [entry for entry in inner if len(inner) == 1 or entry.name == "data"]):
             return self._folder(wrapped[0], depth - 1)
         if inner and any(file.suffix == ".npz" for file in contents_of(inner[0]).files):
-            return npz_splits(folder, [folder / name for name in files_under(folder) if name.endswith(".npz")])
+            return npz_splits(
+                folder, [folder / name for name in files_under(folder) if name.endswith(".npz")]
+            )
         if splits := inner_splits(folder):
             return {split: partial(self._reading(image_folder, folder), split=split) for split in splits}
         try:
