@@ -34,14 +34,9 @@ def test_download_then_use_by_name(feedline, monkeypatch):
     assert report["classes"][1] == {"name": "ki", "rows": 2}
 
 
-def test_prepare_indexes_every_split_once(feedline, pets):
+def test_prepare_takes_every_split(feedline, pets):
     splits = feedline("prepare pets --json").json["splits"]
     assert [splits[name]["rows"] for name in ("train", "val")] == [8, 4]
-    assert splits["train"]["index_bytes"] > splits["val"]["index_bytes"] > 0
-    assert (
-        feedline("prepare pets --json").json["splits"]["train"]["index_bytes"]
-        == splits["train"]["index_bytes"]
-    )
 
 
 def test_bench_counts_samples_and_shares_out_the_time(feedline, pets):

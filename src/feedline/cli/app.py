@@ -173,7 +173,7 @@ def partition(
 def prepare(
     data: Data, split: Splits = None, root: Root = None, download: Download = True, json: Json = False
 ) -> None:
-    """Parse, list and index the data ahead of training."""
+    """Fetch, parse and list the data ahead of training."""
     from feedline.cli.prepare import prepare
 
     prepare(DataArgument(data, root, download), split or [], json)

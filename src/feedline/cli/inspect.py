@@ -10,18 +10,16 @@ from feedline.cli.documents import document_facts, document_lines
 from feedline.cli.measuring import measure
 from feedline.cli.scanning import some_rows
 from feedline.cli.sources import WINDOW, DataArgument
-from feedline.columns.category import MultiHotColumn
 from feedline.columns.encoded import DecodingColumn
 from feedline.data.dataset import Dataset
 from feedline.data.display import kind_of
 from feedline.partition.categories import categories, has_one_value, is_real, scalars
-from feedline.partition.labels import labelling
+from feedline.partition.labels import has_classes, labelling
 from feedline.partition.summary import spread_of, spread_text
 from feedline.printing import counted, printable
 from feedline.read.audit import objects_by_class
 
 _SAMPLE = 2000
-_ROWS_AT_ONCE = 4096
 _MOST_BYTES_MEASURED_WHOLE = 1 << 30
 _MOST_CLASSES_LISTED = 30
 
@@ -45,7 +43,11 @@ def inspect(
         "classes": _classes(dataset) if "label" in dataset.columns and len(dataset) else None,
     }
     report["deciles"] = None
-    if report["classes"] and not dataset.source("label").column.shape and is_real(scalars(dataset, "label")):
+    if (
+        report["classes"]
+        and has_one_value(dataset.source("label").column)
+        and is_real(scalars(dataset, "label"))
+    ):
         report.update(deciles=report["classes"], classes=None)
     if as_json:
         output.say_json(report)
@@ -80,17 +82,11 @@ def _objects(dataset: Dataset) -> list[dict[str, Any]]:
 
 def _classes(dataset: Dataset) -> list[dict[str, Any]] | None:
     """Real numbers are counted by decile. An id that has neither a name nor a row is no class."""
-    labels = dataset.source("label")
-    if isinstance(labels.column, MultiHotColumn):
-        parts = np.array_split(np.arange(len(dataset)), len(dataset) // _ROWS_AT_ONCE + 1)
-        totals = np.sum([np.count_nonzero(labels.take(rows), axis=0) for rows in parts], axis=0).tolist()
-        return [
-            {"name": name, "rows": count} for name, count in zip(dataset.classes or (), totals, strict=True)
-        ]
-    if not has_one_value(labels.column):
+    column = dataset.source("label").column
+    if column.kind != "values" or not has_classes(dataset, "label"):
         return None
     try:
-        codes, names = labelling(dataset, "label")
+        codes, names, _ = labelling(dataset, "label")
     except ValueError as error:
         output.note(f"warning: the labels cannot be counted: {error}")
         return None

@@ -21,11 +21,12 @@ from feedline.read.shards import CellColumn, ShardBlobs
 
 _MOST_BYTES = 1 << 24
 _SAMPLED_ROWS = 64
+_SAMPLED_NAMES = 10_000
 _TAIL_BYTES = 1 << 14
 
 
 def rows_digest(column: Column) -> int:
-    """Of all file names and small arrays, and of a sample of large ones. Times are left out: copies differ."""
+    """Of file names and small arrays, and of a sample of large ones. Times are left out: copies differ."""
     digest = zlib.crc32(ascii((len(column), column.classes)).encode())
     for part in _parts(column):
         digest = zlib.crc32(part, digest)
@@ -58,7 +59,7 @@ def _blob_parts(blobs: Blobs) -> Iterator[bytes]:
     elif isinstance(blobs, Files):
         yield blobs.names
     else:
-        yield blobs.keys(np.arange(len(blobs))).tobytes()
+        yield ascii([blobs.describe(row) for row in _spread(len(blobs), _SAMPLED_NAMES).tolist()]).encode()
 
 
 def _outline(file: RandomFile) -> bytes:

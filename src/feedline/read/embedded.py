@@ -41,6 +41,3 @@ class EmbeddedFiles(Blobs):
 
     def describe(self, row: int) -> str:
         return f"{self._field!r} in row {row} of {self._source}"
-
-    def identity(self) -> object:
-        return self._source, self._field

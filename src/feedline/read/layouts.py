@@ -11,11 +11,12 @@ from pathlib import Path
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.io.find import files_under
+from feedline.io.listing import is_image_name
 from feedline.read.annotated import Splits, annotated_splits, is_coco, is_yolo_description, yolo_readers
 from feedline.read.cifar import cifar, is_batch_name
 from feedline.read.coco import coco
 from feedline.read.common import existing
-from feedline.read.folders import Contents, contents_of, holds_images, is_image_name, only_one
+from feedline.read.folders import Contents, contents_of, holds_images, only_one
 from feedline.read.hdf5 import hdf5
 from feedline.read.idx import idx
 from feedline.read.image_folder import image_folder
@@ -125,7 +126,7 @@ class Layouts:
             batches = [file for file in files if is_batch_name(file.name)]
             present = {split_of(file.name) or "train" for file in batches} or {"train", "test"}
             whole = files[0] if len(files) == 1 and not batches else place
-            return {split: partial(cifar, whole, split) for split in present}
+            return {split: partial(cifar, whole, split) for split in ("train", "test") if split in present}
         if kind == "tff_sqlite":
             # A database and its compressed original are one.
             file = only_one(place, _without_copies(files))
@@ -168,7 +169,7 @@ def _by_format(contents: Contents) -> dict[str | None, list[Path]]:
     by_suffix = collections.defaultdict(list)
     for file in contents.files:
         by_suffix[file.suffix].append(file)
-    files = collections.defaultdict(list)
+    files: dict[str | None, list[Path]] = collections.defaultdict(list)
     for alike in by_suffix.values():
         if len(alike) > _MOST_FILES_SNIFFED:
             files[format_of(alike[0])] += alike

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from feedline.data.dataset import Dataset
 from feedline.io.address import Address
 from feedline.io.find import files_under, is_hidden
+from feedline.io.listing import is_clutter, is_image_name
 from feedline.read.annotated import Splits
-from feedline.read.folders import Place, is_clutter, is_image_name, name_of
+from feedline.read.folders import Place, name_of
 from feedline.read.image_folder import image_folder
 from feedline.read.parquet import parquet
 from feedline.read.part_names import are_images_and_masks, names_images
@@ -73,7 +74,7 @@ def store_splits(address: Address, truncated: bool) -> Splits:
     if not images or any(map(_DESCRIPTION.fullmatch, names)) or are_images_and_masks({*tops, *seconds}):
         return {}
     if not are_splits(tops):
-        reader = image_folder if tops else unlabelled
+        reader: Callable[..., Dataset] = image_folder if tops else unlabelled
         return {split_of(name_of(address)) or "train": partial(reader, address, truncated=truncated)}
 
     def read(folder: str) -> Dataset:

@@ -18,7 +18,6 @@ from feedline.io.blobs import Blobs
 from feedline.io.find import Paths, find_files
 from feedline.io.packed import Packed
 from feedline.io.ranges import LocalFile, RandomFile, RemoteFile
-from feedline.io.storage import digest
 from feedline.read.folders import Place
 from feedline.read.siblings import numbered, splits_beside
 from feedline.read.split_names import by_split, is_split_name, matching_split, split_of
@@ -33,15 +32,8 @@ class ShardBlobs(Blobs):
     def __len__(self) -> int:
         return int(self.first_rows[-1])
 
-    def identity(self) -> object:
-        return self._identity
-
-    @functools.cached_property
-    def _identity(self) -> str:
-        return digest([file.place for file in self.files], self.field)
-
     def excerpt(self, rows: Array) -> Blobs:
-        return _Excerpt(*self.opener(rows), rows, self._identity)
+        return _Excerpt(*self.opener(rows))
 
     @abstractmethod
     def opener(self, rows: Array) -> tuple[Callable[[], Blobs], Array]:
@@ -73,8 +65,8 @@ class ShardBlobs(Blobs):
 class _Excerpt(Blobs):
     """Some rows, for a worker on another machine, which must not have to open every shard to read them."""
 
-    def __init__(self, opener: Callable[[], Blobs], rows: Array, keys: Array, identity: str) -> None:
-        self._opener, self._rows, self._keys, self._identity = opener, rows, keys, identity
+    def __init__(self, opener: Callable[[], Blobs], rows: Array) -> None:
+        self._opener, self._rows = opener, rows
 
     @functools.cached_property
     def _blobs(self) -> Blobs:
@@ -88,12 +80,6 @@ class _Excerpt(Blobs):
 
     def describe(self, row: int) -> str:
         return self._blobs.describe(int(self._rows[row]))
-
-    def identity(self) -> object:
-        return self._identity
-
-    def keys(self, rows: Array) -> Array:
-        return self._keys[rows]
 
 
 class CellColumn(Column):
@@ -114,7 +100,7 @@ class CellColumn(Column):
         return np.dtype(object)
 
     @property
-    def blocks(self) -> Array | None:
+    def blocks(self) -> Array | None:  # type: ignore[override]
         return self.blobs.blocks
 
     def prefetch(self, rows: Array) -> None:

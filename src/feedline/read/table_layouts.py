@@ -8,8 +8,9 @@ from pathlib import Path
 from feedline.columns.ragged import StringColumn
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
+from feedline.io.listing import is_image_name
 from feedline.read.annotated import Splits
-from feedline.read.folders import contents_of, holds_images, is_image_name, only_one
+from feedline.read.folders import contents_of, holds_images, only_one
 from feedline.read.image_table import image_root, image_table, usual_roles
 from feedline.read.locate import locate_images
 from feedline.read.npz import npz

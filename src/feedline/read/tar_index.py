@@ -112,7 +112,7 @@ def _scan(file: RandomFile, wanted: Wanted, ahead: int) -> _Shard:
 
 def _samples(stream: IO[bytes], file: RandomFile, wanted: Wanted, codec: str | None) -> _Shard:
     """Members join their key's sample even if they lie apart, as in a tar made without sorting."""
-    names, bounds, texts = [], [], {}
+    names, bounds, texts = list[str](), list[tuple[int, int]](), dict[int, bytes]()
     for name, start, stop in tar.members(stream, file.size, file.name):
         if not is_sample_member(name):
             continue

@@ -141,7 +141,7 @@ def _main_pictures(
 
     def overlap(fields: list[str]) -> bool:
         present = ((index.arrays[f".{field}"][:, 0] >= 0).view(np.uint8) for field in fields)
-        return len(fields) > 1 and np.max(sum(present)) > 1
+        return len(fields) > 1 and bool(np.max(sum(present)) > 1)
 
     pictures = list(filter(_is_picture, fields))
     pictures = [field for field in pictures if field in _IMAGES] or pictures
