@@ -248,5 +248,5 @@ def test_an_excerpt_for_another_machine_touches_only_its_own_shards(store, shard
     excerpt = pickle.loads(pickled)
     files = excerpt.read(np.arange(4))
     assert [files[place].tobytes() for place in range(4)] == [png(row) for row in rows]
-    assert excerpt.keys(np.arange(4)).tolist() == rows.tolist() and "shard-02" in excerpt.describe(1)
+    assert "shard-02" in excerpt.describe(1)
     assert not [request for request in store.server.requests if "shard-00" in request.path]

@@ -1,6 +1,7 @@
 """`load`: a catalogue entry as a Dataset."""
 
 from pathlib import Path
+from typing import Literal, cast
 
 import numpy as np
 
@@ -116,7 +117,8 @@ def _read(form: Form, paths: list[Path], split: str) -> Dataset:
         case "idx":
             return read.idx(*paths)
         case "cifar":
-            return read.cifar(paths[0].parent if paths[0].name.startswith("data_batch") else paths[0], split)
+            place = paths[0].parent if paths[0].name.startswith("data_batch") else paths[0]
+            return read.cifar(place, cast(Literal["train", "test"], split))
         case "sqlite":
             return read.tff_sqlite(paths[0], form.table or split)
     one_of("reader", form.reader, ("idx", "cifar", "sqlite", "hdf5"))

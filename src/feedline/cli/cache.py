@@ -7,8 +7,6 @@ from feedline.io import cache
 from feedline.io.cache import old_layout, space
 from feedline.io.storage import bytes_in, cache_folder
 
-__all__ = ["bytes_in", "clear", "show"]
-
 _OLD = "0.1.0"
 _CONTENTS = {
     space.PIECES: "parts of remote files, and indexes of Parquet cells",

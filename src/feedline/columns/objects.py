@@ -68,23 +68,16 @@ class Objects(Blobs):
         # Without the listing, which takes far more memory than these arrays.
         self._root = root.sibling(root.url)
         self._stores: dict[str, Address] = {}
-        self._place = root.identity() if root.url else ""
         self._paths = StringColumn.of(paths)
         self._sizes = np.array([-1 if stat.size is None else stat.size for stat in stats], np.int64)
         self._versions = _digests([repr((path, *stat)) for path, stat in zip(paths, stats, strict=True)])
-        self._prefix = digest(self._place, secrets.public("", root.options))
+        self._prefix = digest(root.url and root.identity(), secrets.public("", root.options))
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def describe(self, row: int) -> str:
         return str(self._address(row))
-
-    def identity(self) -> object:
-        return self._place
-
-    def keys(self, rows: Array) -> Array:
-        return _digests(self._paths.take(rows).tolist())
 
     def prefetch(self, rows: Array) -> None:
         for row in rows.tolist():
@@ -140,9 +133,6 @@ class _NearAndFar(Blobs):
 
     def describe(self, row: int) -> str:
         return (self._remote if self._is_remote[row] else self._local).describe(int(self._places[row]))
-
-    def identity(self) -> object:
-        return self._local.identity(), self._remote.identity()
 
     def prefetch(self, rows: Array) -> None:
         self._remote.prefetch(self._places[rows[self._is_remote[rows]]])

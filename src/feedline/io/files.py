@@ -1,6 +1,5 @@
 """Blobs that are whole files under one folder."""
 
-import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -43,13 +42,6 @@ class Files(Blobs):
 
     def describe(self, row: int) -> str:
         return str(self.root / os.fsdecode(self._names_of(np.array([row]))[0]))
-
-    def identity(self) -> object:
-        return str(self.root.resolve())
-
-    def keys(self, rows: Array) -> Array:
-        digests = [hashlib.blake2b(name, digest_size=8).digest() for name in self._names_of(rows)]
-        return np.frombuffer(b"".join(digests), "<i8")
 
     def excerpt(self, rows: Array) -> "Files":
         return Files(self.root, b"\0".join([*self._names_of(rows), b""]))

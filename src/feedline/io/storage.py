@@ -27,11 +27,6 @@ def digest(*identity: object) -> str:
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
-def cache_path(kind: str, *identity: object) -> Path:
-    """A place in the cache folder for something of `kind`."""
-    return cache_folder() / kind / digest(*identity)
-
-
 def file_identity(path: PathLike) -> tuple[str, int, int, int]:
     """What changes when the file is edited or replaced: for keying caches."""
     status = Path(path).stat()
