@@ -1,5 +1,7 @@
 """Tone, blur and noise: bytes against torchvision on Pillow images, floats against its tensors."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,9 @@ from scipy import stats
 from torchvision.transforms import v2
 
 from feedline import transforms as T
+from feedline.codecs.pixels import Pixels
+from feedline.render.cpu.renderer import STEPS
+from feedline.transforms import plans
 from tests.support.images import levels, loaded, needs_pillow_13, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
@@ -129,3 +134,20 @@ def test_clipped_noise_is_distributed_as_torchvisions(level, as_floats):
 def test_unclipped_noise_on_bytes_does_not_wrap_around():
     result = loaded(np.full((1, 50, 50, 1), 255, np.uint8), T.GaussianNoise(clip=False))
     assert 0.5 < result.min() < 1 < result.max() < 1.5
+
+
+@needs_pillow_13
+@pytest.mark.parametrize("name", ["brightness", "contrast", "saturation"])
+def test_blends_are_pillows_also_where_a_level_nearly_ties(name):
+    rng, image = np.random.default_rng(0), noise(61, 67, 3)
+    ties = (rng.integers(256, size=150) + 0.5) / rng.integers(130, 256, size=150)
+    factors = np.concatenate([ties + rng.normal(0, 3e-7, 150), rng.uniform(0, 2.2, 50), [0, 1, 2]])
+    operation = {"brightness": plans.BRIGHTNESS, "contrast": plans.CONTRAST, "saturation": plans.SATURATION}
+    planes = np.tile(image.transpose(2, 0, 1), (len(factors), 1, 1, 1)).copy().transpose(0, 2, 3, 1)
+    parameters = np.column_stack([np.full(len(factors), operation[name]), factors])
+    STEPS["jitter"](Pixels.of_stack(planes).table, 3, factors >= 0, parameters, np.empty(0, np.uint8))
+    adjust = getattr(v2.functional, f"adjust_{name}")
+    expected = [
+        through_pillow(image, [functools.partial(adjust, **{f"{name}_factor": f})]) for f in factors.tolist()
+    ]
+    np.testing.assert_array_equal(planes, expected)

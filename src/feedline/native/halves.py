@@ -8,6 +8,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from feedline.native.features import has_feature, is_arm
+
 _FLOAT, _HALF, _WORD, _SHORT = ir.FloatType(), ir.HalfType(), ir.IntType(32), ir.IntType(16)
 _INFINITY = 0x7F800000
 _EXPONENT_GAP = 127 - 15  # Between the biases of float32 and float16.
@@ -49,8 +51,7 @@ def widened(context: Any, builder: Any, bits: Any, stored: Any) -> Any:
 
 def _has_float16(context: Any) -> bool:
     """Elsewhere LLVM would call a library that Numba does not link, and abort the process."""
-    triple, _processor, features = context.codegen().magic_tuple()
-    return triple.startswith(("aarch64", "arm64")) or "+f16c" in features.split(",")
+    return is_arm(context) or has_feature(context, "f16c")
 
 
 def _like(value: Any, element: Any) -> Any:

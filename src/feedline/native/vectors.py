@@ -77,22 +77,50 @@ def store_pixels(_: Any, span: Any, index: Any, channels: Any, past_cache: Any) 
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         vectors = cgutils.unpack_tuple(builder, arguments[2])
-        count = len(vectors)
-        first, second, third, fourth = (vectors * 4)[:4]
-        front = shuffle(builder, first, second, range(2 * LANES))
-        back = shuffle(builder, third, fourth, range(2 * LANES))
-        woven = shuffle(builder, front, back, (i % count * LANES + i // count for i in range(count * LANES)))
+        parts = _woven(builder, vectors, span.dtype.bitwidth)
+        places = [
+            builder.add(arguments[1], cgutils.intp_t(i * part.type.count)) for i, part in enumerate(parts)
+        ]
         with builder.if_else(arguments[3]) as (streaming, cached):
             with streaming:
-                instruction = write_lanes(context, builder, arguments[0], arguments[1], woven)
-                instruction.align = LANES * span.dtype.bitwidth // 8
-                instruction.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
+                for place, part in zip(places, parts, strict=True):
+                    instruction = write_lanes(context, builder, arguments[0], place, part)
+                    instruction.align = min(part.type.count, LANES) * span.dtype.bitwidth // 8
+                    instruction.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
                 # LLVM would otherwise merge the two branches into one ordinary store.
                 builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
             with cached:
-                write_lanes(context, builder, arguments[0], arguments[1], woven)
+                for place, part in zip(places, parts, strict=True):
+                    write_lanes(context, builder, arguments[0], place, part)
 
     return types.none(span, types.intp, channels, types.boolean), generate
+
+
+def _woven(builder: Any, vectors: list[Any], bits: int) -> list[Any]:
+    """Up to four vectors interleaved, in parts that follow each other."""
+    count = len(vectors)
+    if count != 3 or bits == 8:
+        first, second, third, fourth = (vectors * 4)[:4]
+        front = shuffle(builder, first, second, range(2 * LANES))
+        back = shuffle(builder, third, fourth, range(2 * LANES))
+        return [shuffle(builder, front, back, (i % count * LANES + i // count for i in range(count * LANES)))]
+    # LLVM does this case badly. Eight pixels fill three parts, in which no channel is twice in the same lane.
+    # So one shuffle puts a channel in place for all three, and each part is then a blend.
+    parts = []
+    for start in range(0, LANES, 8):
+        pixels = [
+            sorted(range(8), key=lambda pixel, channel=channel: (3 * pixel + channel) % 8)
+            for channel in range(3)
+        ]
+        red, green, blue = (
+            shuffle(builder, vector, vector, (start + pixel for pixel in order))
+            for vector, order in zip(vectors, pixels, strict=True)
+        )
+        for part in range(3):
+            channels = [(8 * part + lane) % 3 for lane in range(8)]
+            two = shuffle(builder, red, green, (lane + 8 * (channels[lane] == 1) for lane in range(8)))
+            parts.append(shuffle(builder, two, blue, (lane + 8 * (channels[lane] == 2) for lane in range(8))))
+    return parts
 
 
 @intrinsic
@@ -126,24 +154,34 @@ def mirrored(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def transpose_block(
-    _: Any, source: Any, start: Any, pitch: Any, target: Any, place: Any, target_pitch: Any
+def transpose_blocks(
+    _: Any, source: Any, start: Any, pitch: Any, target: Any, place: Any, target_pitch: Any, blocks: Any
 ) -> Any:
-    """Transpose LANES x LANES elements: four rounds of zipping row i with row i + 8."""
+    """Transpose LANES columns of `blocks` * LANES rows, where `blocks` is the literal 1 or 2.
+
+    It takes four rounds of zipping row i with row i + 8. Two blocks go through them side by side.
+    """
+    if not isinstance(blocks, types.IntegerLiteral):
+        return None
+    height, half = blocks.literal_value * LANES, LANES // 2
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        def row_starts(first: Any, step: Any) -> list[Any]:
-            return [builder.add(first, builder.mul(step, cgutils.intp_t(row))) for row in range(LANES)]
+        def row_starts(first: Any, step: Any, count: int) -> list[Any]:
+            return [builder.add(first, builder.mul(step, cgutils.intp_t(row))) for row in range(count)]
 
-        half = LANES // 2
-        zips = [[base + i // 2 + i % 2 * LANES for i in range(LANES)] for base in (0, half)]
-        rows = [read_lanes(context, builder, arguments[0], at, LANES) for at in row_starts(*arguments[1:3])]
+        starts = row_starts(arguments[1], arguments[2], height)
+        rows = [read_lanes(context, builder, arguments[0], at, LANES) for at in starts]
+        rows = [shuffle(builder, rows[i], rows[i - LANES], range(height)) for i in range(LANES)]
+        zips = [
+            [base + i // LANES * LANES + i % LANES // 2 + i % 2 * height for i in range(height)]
+            for base in (0, half)
+        ]
         for _round in range(4):
             rows = [shuffle(builder, rows[i], rows[i + half], lanes) for i in range(half) for lanes in zips]
-        for at, row in zip(row_starts(*arguments[4:6]), rows, strict=True):
+        for at, row in zip(row_starts(arguments[4], arguments[5], LANES), rows, strict=True):
             write_lanes(context, builder, arguments[3], at, row)
 
-    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp, blocks), generate
 
 
 def read_lanes(context: Any, builder: Any, span: Any, index: Any, lanes: int) -> Any:

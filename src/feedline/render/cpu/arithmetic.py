@@ -14,9 +14,9 @@ from numba.extending import intrinsic
 from feedline.native.halves import narrowed
 from feedline.native.spans import pointer_into
 from feedline.native.vectors import LANES, VectorType, read_lanes, spread
+from feedline.render.cpu.fixed_point import FRACTION_BITS, RUN, as_bytes, as_words
 
-TAP_LANES = 32
-WEIGHT_BITS = 22
+TAP_LANES, WEIGHT_BITS = RUN, FRACTION_BITS
 
 _INT32, _FLOAT = ir.IntType(32), ir.FloatType()
 # 1/255 in two parts: their fused sum is x / 255, correctly rounded, for every byte x.
@@ -44,17 +44,11 @@ def weigh_taps(_: Any, source: Any, start: Any, pitch: Any, weights: Any, first:
             weight = builder.load(pointer_into(context, builder, weights, builder.add(first, tap.index)))
             weight = builder.bitcast(spread(builder, weight, TAP_LANES), sums)
             if is_bytes:
-                builder.store(
-                    builder.add(builder.load(total), builder.mul(builder.zext(row, sums), weight)), total
-                )
+                wide = as_words(context, builder, row)
+                builder.store(builder.add(builder.load(total), builder.mul(wide, weight)), total)
             else:
                 builder.store(_fused(builder, row, weight, builder.load(total)), total)
-        if not is_bytes:
-            return builder.load(total)
-        levels = builder.ashr(builder.load(total), _all(sums, WEIGHT_BITS))
-        for beyond, limit in (("<", _all(sums, 0)), (">", _all(sums, 255))):
-            levels = builder.select(builder.icmp_signed(beyond, levels, limit), limit, levels)
-        return builder.trunc(levels, ir.VectorType(ir.IntType(8), TAP_LANES))
+        return as_bytes(context, builder, builder.load(total)) if is_bytes else builder.load(total)
 
     index = types.intp
     return VectorType(source.dtype, TAP_LANES)(source, index, index, weights, index, index), generate

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from feedline.native.jit import helper, routine
-from feedline.native.spans import Span
-from feedline.native.vectors import LANES, load, load_every, mirrored, store, transpose_block
+from feedline.native.spans import Span, holds_bytes
+from feedline.native.vectors import LANES, load, load_every, mirrored, store, transpose_blocks
 from feedline.transforms.plans import CONSTANT, EDGE, REFLECT
 
 
@@ -86,13 +86,16 @@ def transpose(
             for x in range(columns):
                 target[place + x * target_pitch + y] = source[start + y * pitch + x]
         return
-    for block_y in range(0, rows, LANES):
-        y = last_fit(block_y, rows, LANES)
+    height = 2 * LANES if rows >= 2 * LANES and holds_bytes(source) else LANES
+    for block_y in range(0, rows, height):
+        y = last_fit(block_y, rows, height)
         for block_x in range(0, columns, LANES):
             x = last_fit(block_x, columns, LANES)
-            transpose_block(
-                source, start + y * pitch + x, pitch, target, place + x * target_pitch + y, target_pitch
-            )
+            at, to = start + y * pitch + x, place + x * target_pitch + y
+            if height == LANES:
+                transpose_blocks(source, at, pitch, target, to, target_pitch, 1)
+            else:
+                transpose_blocks(source, at, pitch, target, to, target_pitch, 2)
 
 
 @helper

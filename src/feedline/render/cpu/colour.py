@@ -8,6 +8,8 @@ from feedline.native.jit import helper, kernel, routine
 from feedline.native.spans import Span, holds_bytes
 from feedline.native.vector_math import cast, floor, lane, where
 from feedline.native.vectors import LANES, Vector
+from feedline.render.cpu import byte_colour
+from feedline.render.cpu.byte_colour import whole_runs
 from feedline.render.cpu.canvas import Image
 from feedline.render.cpu.lookup import look_up, looks_up_blocks
 from feedline.render.cpu.working import blend, carve, clamped, colour_channels, image_at, read, write
@@ -43,7 +45,8 @@ def grey(table: Array, channels: int, active: Array, parameters: Array, like: Ar
     for sample in range(len(table)):
         if active[sample] and table[sample, ADDRESS] != 0:
             image = image_at(table, sample, channels, like)
-            for i in range(0, image.plane, LANES):
+            levels, whole = whole_runs(image.data, image.plane, 3)
+            for i in range(byte_colour.turn_grey(levels, image.plane, whole), image.plane, LANES):
                 level = _luma(_colour_at(image, i), image.data)
                 _set_colour(image, i, (level, level, level))
 
@@ -82,18 +85,19 @@ def _set_colour(image: Image, i: int, colour: Colour) -> None:
 def _luma(colour: Colour, like: Span) -> Vector:
     red, green, blue = colour
     if holds_bytes(like):
-        total = cast(red, np.int32) * 19595 + cast(green, np.int32) * 38470 + cast(blue, np.int32) * 7471
-        return cast((total + 32768) >> 16, np.float32)
+        level = byte_colour.luma(cast(red, np.int32), cast(green, np.int32), cast(blue, np.int32))
+        return cast(level, np.float32)
     return red * 0.2989 + green * 0.587 + blue * 0.114
 
 
 @routine
 def _mean_grey(image: Image) -> float:
     data, plane, sums = image.data, image.plane, cast(0, np.float64)
-    for i in range(0, plane, LANES):
+    levels, whole = whole_runs(data, plane, image.channels)
+    done, total = byte_colour.sum_greys(levels, plane, whole if image.channels >= 3 else 0)
+    for i in range(done, plane, LANES):
         level = _luma(_colour_at(image, i), data) if image.channels >= 3 else read(data, 0, i, plane)
         sums = sums + cast(level, np.float64)
-    total = 0.0
     for place in range(LANES):
         total += lane(sums, place)
     return np.floor(total / plane + 0.5) if holds_bytes(data) else total / plane
@@ -105,22 +109,25 @@ def _blend_with_level(image: Image, base: float, factor: float, table: Span) -> 
     if holds_bytes(table) and looks_up_blocks():
         for level in range(256):
             table[level] = level
-        _blend_run(table, 256, base, factor)
+        _blend_run(table, 0, 256, base, factor)
         look_up(image.data, length, table)
     else:
-        _blend_run(image.data, length, base, factor)
+        levels, whole = whole_runs(image.data, length, 1)
+        done = byte_colour.blend_with_level(levels, whole, int(base) if whole else 0, factor)
+        _blend_run(image.data, done, length, base, factor)
 
 
 @helper
-def _blend_run(data: Span, length: int, base: float, factor: float) -> None:
-    for i in range(0, length, LANES):
+def _blend_run(data: Span, start: int, length: int, base: float, factor: float) -> None:
+    for i in range(start, length, LANES):
         write(data, 0, i, length, blend(read(data, 0, i, length), cast(base, np.float32), factor, data))
 
 
 @routine
 def _blend_with_grey(image: Image, factor: float) -> None:
     data = image.data
-    for i in range(0, image.plane, LANES):
+    levels, whole = whole_runs(data, image.plane, 3)
+    for i in range(byte_colour.blend_with_grey(levels, image.plane, whole, factor), image.plane, LANES):
         red, green, blue = colour = _colour_at(image, i)
         base = _luma(colour, data)
         colour = (

@@ -36,14 +36,23 @@ def emit(
                 store_pixels(target, place + i, (_vector(image, channel, i, scaling, target),), False)
         return
 
-    if channels > 4:
+    # With the count as a constant, LLVM finds the few shuffles that interleaving needs.
+    if channels == 3:
+        _interleave(image, 3, levels, target, past_cache, upcoming)
+    elif channels <= 4:
+        _interleave(image, channels, levels, target, past_cache, upcoming)
+    else:
         _interleave_bands(image, levels, target)
-        return
 
+
+@helper
+def _interleave(
+    image: Image, channels: int, levels: Span, target: Span, past_cache: bool, upcoming: int
+) -> None:
+    size, head = image.height * image.width, _to_alignment(target, 0, channels)
     scalings = _scaling(levels, 4, 0), _scaling(levels, 4, 1), _scaling(levels, 4, 2), _scaling(levels, 4, 3)
-    head = _to_alignment(target, 0, channels)
     for block in range(head - LANES if head else 0, size, LANES):
-        i = max(min(block, size - LANES), 0)
+        i = last_fit(block, size, LANES)
         streaming = past_cache and i == block and head < LANES
         prefetch(upcoming + i * channels * item_size(image.data))
         first, second = _vector(image, 0, i, scalings[0], target), _vector(image, 1, i, scalings[1], target)
@@ -54,9 +63,8 @@ def emit(
         if channels == 3:
             store_pixels(target, 3 * i, (first, second, third), streaming)
         else:
-            store_pixels(
-                target, 4 * i, (first, second, third, _vector(image, 3, i, scalings[3], target)), streaming
-            )
+            fourth = _vector(image, 3, i, scalings[3], target)
+            store_pixels(target, 4 * i, (first, second, third, fourth), streaming)
 
 
 @helper

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from feedline.native.features import has_feature
 from feedline.native.jit import routine
 from feedline.native.spans import Span
 from feedline.native.vectors import read_lanes, write_lanes
@@ -49,5 +50,4 @@ def _look_up_block(_: Any, data: Any, index: Any, table: Any) -> Any:
 
 
 def _permutes_bytes(context: Any) -> bool:
-    _triple, _processor, features = context.codegen().magic_tuple()
-    return "+avx512vbmi" in features.split(",")
+    return has_feature(context, "avx512vbmi")
