@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.native.jit import brief_kernel
 
 # The fields of `Pixels.table`. Strides are in bytes, and a channel stride of 0 shows grey as colour.
 # TOP, LEFT, HEIGHT and WIDTH give the part of the picture that is present; ADDRESS is its first pixel.
@@ -36,9 +37,11 @@ class Pixels:
     @classmethod
     def of_stack(cls, stack: Array, rows: Array | None = None) -> Self:
         """The images of an (N, H, W, C) array with any strides: all, or `rows`, which must be in range."""
-        rows = np.arange(len(stack)) if rows is None else rows
-        table = np.array([(0, *stack.strides[1:], 0, 0, *stack.shape[1:3])], np.int64).repeat(len(rows), 0)
-        table[:, ADDRESS] = rows * stack.strides[0] + stack.ctypes.data
+        rows = np.arange(len(stack)) if rows is None else np.ascontiguousarray(rows, np.int64)
+        table = np.empty((len(rows), FIELDS), np.int64)
+        _fill_table(
+            table, (stack.ctypes.data, *stack.strides[1:], 0, 0, *stack.shape[1:3]), rows, stack.strides[0]
+        )
         return cls(table, stack.dtype, stack.shape[3], stack)
 
     @classmethod
@@ -50,3 +53,12 @@ class Pixels:
                 across_channels = image.strides[2] if image.shape[2] > 1 else 0
                 row[:] = (image.ctypes.data, *image.strides[:2], across_channels, 0, 0, *image.shape[:2])
         return cls(table, dtype, channels, images)
+
+
+@brief_kernel
+def _fill_table(table: Array, first: tuple[int, ...], rows: Array, stride: int) -> None:
+    """`first` is the table row of a stack's first image."""
+    for place in range(len(rows)):
+        for field in range(FIELDS):
+            table[place, field] = first[field]
+        table[place, ADDRESS] += rows[place] * stride
