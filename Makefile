@@ -67,6 +67,7 @@ $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS)
 
 # The pytest plugins of borrowed packages may not match the versions that hide them.
 CLUSTER_TESTS := tests/loader/distributed/test_engines.py tests/torch/test_trainers.py tests/partition/test_flower_datasets.py
+CLUSTER_TESTS += tests/examples/test_documents.py
 CLUSTER_TESTS += tests/engine/cuda/test_receivers.py -k "not paddle"
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
 $(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))

@@ -8,7 +8,8 @@ import pytest
 
 import feedline as fl
 from feedline import transforms as T
-from tests.support.loaders import labels_of, numbered, rows_of
+from tests.support.images import noise
+from tests.support.loaders import labels_of, numbered, rows_of, run_script
 from tests.support.pictures import encoded, picture, write_folder
 
 GOOD = encoded(picture(64, 64))
@@ -68,3 +69,104 @@ def test_ctrl_c_interrupts_the_wait_for_a_slow_transform():
         list(loader)
     release.set()
     assert rows_of(loader) == list(range(9))
+
+
+class Flaky:
+    """An array on disk, as h5py's and Zarr's are, with rows that cannot be read."""
+
+    chunks, dtype, shape = None, np.dtype(np.int64), (12, 2)
+
+    def __getitem__(self, row):
+        if row in (4, 10):
+            raise OSError("checksum mismatch")
+        return [row, row]
+
+
+def spoilt(cause):
+    """Twelve rows, of which 4 and 10 fail. Returns the data set and the loader's options."""
+    small = {4: 5, 10: 7}
+    if cause == "a small image":
+        images = [noise(small.get(row, 9), 9, 3) for row in range(12)]
+        return fl.from_arrays(image=images, label=np.arange(12)), {"transform": T.RandomCrop(8)}
+    if cause == "a mask of another size":
+        masks = [noise(small.get(row, 8), 8) for row in range(12)]
+        return numbered(12).with_column("regions", fl.Masks(masks)), {
+            "columns": ["image", "regions", "label"]
+        }
+    if cause == "another column":
+        return numbered(12).with_column("extra", Flaky()), {"columns": ["image", "extra", "label"]}
+    marked = np.isin(np.arange(12), [4, 10]).astype(np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
+
+    def refuse(image, rng):
+        if image.any():
+            raise fl.DataError("it is marked")
+        return image
+
+    return fl.from_arrays(image=marked, label=np.arange(12)), {"transform": T.Lambda(refuse)}
+
+
+@pytest.mark.parametrize("threads", [0, 3])
+@pytest.mark.parametrize("cause", ["a small image", "a mask of another size", "another column", "a lambda"])
+def test_every_column_fails_by_row(cause, threads):
+    (dataset, options), seen = spoilt(cause), []
+    with pytest.raises(fl.DataError, match="row 4"):
+        seen.extend(fl.Loader(dataset, 2, threads=threads, **options))
+    assert rows_of(seen) == [0, 1, 2, 3]
+    loader = fl.Loader(dataset, 3, threads=threads, on_error="skip", seed=0, **options)
+    batches = list(loader)
+    assert labels_of(batches) == [[0, 1, 2], [3, 5], [6, 7, 8], [9, 11]]
+    assert all(len(set(map(len, batch))) == 1 for batch in batches)
+    assert [row for row, _ in loader.errors] == [4, 10]
+
+
+def test_one_clients_bad_row_leaves_the_others_alone():
+    dataset, options = spoilt("a small image")
+    clients = fl.partition.by_column(dataset.with_column("client", np.arange(12) // 3), "client")
+    cohort = fl.Rounds(clients, per_round=4, batch_size=2, shuffle=False, **options)[0]
+    assert [rows_of(cohort[client]) for client in (2, 0)] == [[6, 7, 8], [0, 1, 2]]
+    with pytest.raises(fl.DataError, match="row 4"):
+        list(cohort[1])
+
+
+def test_a_batch_transform_fails_after_the_batches_before_it():
+    seen = []
+    with pytest.raises(ValueError, match="met the label 7"):
+        seen.extend(fl.Loader(numbered(12), 2, transform=T.MixUp(num_classes=7), on_error="skip"))
+    assert len(seen) == 3
+
+
+def test_a_memory_map_shortened_between_tasks_is_named(tmp_path):
+    np.save(tmp_path / "images.npy", noise(40, 64, 64, 3))
+    loader = fl.Loader(
+        fl.from_arrays(image=np.load(tmp_path / "images.npy", mmap_mode="r")), 8, on_error="skip"
+    )
+    os.truncate(tmp_path / "images.npy", 1000)
+    with pytest.raises(fl.DataError, match=r"images\.npy has been shortened"):
+        list(loader)
+
+
+def test_a_lambda_can_read_another_loader():
+    backgrounds = fl.Loader(numbered(50), 1, dtype="uint8", layout="hwc", threads=1)
+    paste = T.Lambda(lambda image, rng: next(iter(backgrounds)).image[0])
+    batches = list(fl.Loader(numbered(40), 8, transform=paste, dtype="uint8", layout="hwc", threads=1))
+    assert all((batch.image == numbered(50).column("image")[0]).all() for batch in batches)
+
+
+def test_signals_keep_their_meaning():
+    result = run_script("""
+        import os, random, signal
+        loader, lost = fl.Loader(fl.from_arrays(image=np.zeros((3000, 32, 32, 3), np.uint8)), 64), []
+        list(loader)
+        sys.unraisablehook = lost.append
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        for _ in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 0.004))
+                for batch in loader: pass
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt: pass
+        print(len(lost), sum(len(batch.image) for batch in loader), flush=True)
+        os.kill(os.getpid(), signal.SIGBUS)
+    """)
+    assert (result.stdout, result.returncode) == ("0 3000\n", -signal.SIGBUS)

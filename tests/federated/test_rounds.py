@@ -140,3 +140,59 @@ def test_mistakes_are_named():
     rounds = rounds_of(clients, per_round=1)
     with pytest.raises(KeyError, match="not in this cohort"):
         rounds.cohort(0, [0])[1]
+
+
+@pytest.mark.parametrize("length", [{"local_epochs": 1}, {"local_steps": 3}])
+def test_each_pass_over_a_client_is_its_next_local_epoch(length):
+    clients = clients_of(9, 14)
+    thrice = contents(rounds_of(clients, per_round=2, **{name: 3 * n for name, n in length.items()})[4])
+    cohort = rounds_of(clients, per_round=2, **length)[4]
+    for client in cohort:
+        assert [sample for _ in range(3) for sample in bytes_of(cohort[client])] == thrice[client]
+        assert cohort[client].dataset.column("label").tolist() == clients[client].column("label").tolist()
+
+
+def test_a_client_chosen_twice_has_other_batches_the_second_time():
+    rounds = rounds_of(clients_of(9, 14), per_round=1)
+    cohort = rounds.cohort(0, [1, 0, 1])
+    assert list(cohort) == [1, 0, 1] and cohort.sizes.tolist() == [14, 9, 14]
+    first, _, second = map(bytes_of, cohort.values())
+    twice = rounds_of(clients_of(9, 14), per_round=1, local_epochs=2).cohort(0, [1])
+    assert first + second == bytes_of(twice[1])
+    stacked = [row for batch in cohort.stacked() for row in batch.label[2][batch.valid[2]].tolist()]
+    assert stacked == [row for row, _ in second]
+
+
+def test_settings_can_depend_on_the_client_and_the_round():
+    asked = []
+
+    def epochs(client, round):
+        asked.append(round)
+        return client + round
+
+    def size(client, round):
+        return "full" if client else 4
+
+    cohort = rounds_of(clients_of(6, 5), per_round=2, local_epochs=epochs, batch_size=size)[2]
+    assert [[len(batch.label) for batch in batches] for batches in cohort.values()] == [[4, 2] * 2, [5] * 3]
+    assert asked == [2, 2]
+    assert [batch.valid.sum(axis=1).tolist() for batch in cohort.stacked()] == [
+        [4, 5],
+        [2, 5],
+        [4, 5],
+        [2, 0],
+    ]
+
+
+@pytest.mark.parametrize("sampling", [[1, 0, 3, 5], {2: 3, 0: 1}])
+def test_clients_are_drawn_by_weight(sampling):
+    rounds = rounds_of(clients_of(2, 2, 2, 0), per_round=5, sampling=sampling, replacement=True)
+    counts = np.bincount([client for number in range(400) for client in rounds[number]], minlength=4)
+    assert counts.sum() == 2000 and counts[1] == counts[3] == 0 and 1420 < counts[2] < 1580
+    assert list(rounds_of(clients_of(2, 2, 2, 0), per_round=3, sampling=sampling)[0]) == [0, 2]
+
+
+@pytest.mark.parametrize("per_round", [10, 0.1])
+def test_poisson_keeps_its_rate_among_empty_clients(per_round):
+    rounds = rounds_of(clients_of(*[1, 0] * 50), per_round=per_round, sampling="poisson")
+    assert 0.09 < np.mean([len(rounds[number]) for number in range(400)]) / 50 < 0.11

@@ -23,7 +23,27 @@ class FrameworkAdapter(Adapter):
 
 
 def as_dataset(loader: Any, columns: Sequence[str] = ("image", "label")) -> Any:
-    """A Loader as a MindSpore data set, for `Model.train` and `Model.eval`. `columns` names its fields."""
+    """Present a Loader as a MindSpore data set, for `Model.train` and `Model.eval`.
+
+    Parameters
+    ----------
+    loader : Loader
+        With `framework="mindspore"` or "numpy".
+    columns : sequence of str
+        Names for the fields of its batches.
+
+    Returns
+    -------
+    mindspore.dataset.GeneratorDataset
+        Already in batches.
+
+    Examples
+    --------
+    >>> from feedline.frameworks.mindspore import as_dataset
+    >>> dataset = as_dataset(fl.Loader(fl.from_arrays(x=np.arange(10)), 4), ["x"])
+    >>> dataset.get_dataset_size(), dataset.get_batch_size()
+    (3, 4)
+    """
     return _Dataset(_Source(loader), list(columns), shuffle=False)
 
 
@@ -40,6 +60,11 @@ class _Source:
 
 
 class _Dataset(mindspore.dataset.GeneratorDataset):
+    def get_batch_size(self) -> int:
+        """-1 where the batches differ in size, as for MindSpore's own."""
+        size = self.source.loader.batch_size
+        return size if isinstance(size, int) else -1
+
     def create_tuple_iterator(
         self, columns: Any = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> Any:

@@ -10,6 +10,7 @@ from feedline.aliases import Array
 from feedline.columns.coerce import checked_rows
 from feedline.data.dataset import Dataset
 from feedline.errors import one_of, whole_number
+from feedline.loader.mindspore_samplers import from_mindspore
 from feedline.loader.rows import DatasetRows
 from feedline.loader.users_sampler import Draw, UsersSampler, is_users_sampler
 from feedline.order import samplers, streams
@@ -40,7 +41,7 @@ class Epochs:
         else:
             if not isinstance(batch_size, Batching):
                 self.batch_size = whole_number("batch_size", batch_size, 1)
-            self.sampler = self._checked(sampler)
+            self.sampler = self._checked(from_mindspore(sampler, len(dataset)))
         self.users_sampler = self.sampler if isinstance(self.sampler, UsersSampler) else None
         draws = isinstance(self.sampler, Sampler) or (
             isinstance(batch_size, Batching) and batch_size.is_random

@@ -159,7 +159,9 @@ class Loader(EngineFacade):
         self._epochs = epochs = Epochs(dataset, batch_size, shuffle, sampler, last)
         if last == "pad":
             self._engine.check_padding()
-        self._sharding = Sharding(shard, epochs.users_sampler and epochs.users_sampler.inner)
+        self._sharding = Sharding(
+            shard, epochs.users_sampler.inner if epochs.users_sampler else epochs.sampler
+        )
         if seed is None and self._sharding.is_asked_for and epochs.needs_seed:
             raise ValueError(
                 "a sharded loader that shuffles needs seed=, so that all ranks agree on the order"

@@ -17,7 +17,7 @@ pytest.importorskip("torch")
 
 ROWS = 61
 JOB = """
-    import datetime, hashlib, json, os, pathlib, signal, sys
+    import datetime, hashlib, itertools, json, os, pathlib, signal, sys
     import torch, torch.distributed as distributed
     import feedline as fl
 
@@ -48,6 +48,36 @@ JOB = """
         whole = loader(batch_size, last=last)
         steps = [seen(batch) for batch in whole]
         report(f"{last}-{distributed.get_world_size()}", [sum(steps, []), everybody([len(steps), len(whole)])])
+
+    def epochs(make, before=lambda loader: None):
+        """The distinct rows of two epochs, or what the ranks said against them."""
+        loader, rows, said = make(), [], []
+        before(loader)
+        for _ in range(2):
+            try:
+                rows.append([row for (labels,) in loader for row in labels.tolist()])
+            except RuntimeError as error:
+                said.append(str(error))
+            distributed.barrier()
+        return sum(everybody(said), []) or [len(set(sum(everybody(own), []))) for own in rows]
+
+    def numbered(count=600, **options):
+        options = {"shuffle": True, "seed": 0, "shard": "auto", **options}
+        return fl.Loader(fl.from_arrays(label=list(range(count))), 10, **options)
+
+    def look(batches):
+        return lambda loader: rank == 0 and list(itertools.islice(loader, batches))
+
+    rank = distributed.get_rank()
+    report("agreement", {
+        "peek": epochs(numbered, look(1)),
+        "long look, then set_epoch": epochs(numbered, lambda loader: (look(3)(loader), loader.set_epoch(0))),
+        "unshuffled and unseeded": epochs(lambda: numbered(shuffle=False, seed=None)),
+        "long look": epochs(numbered, look(3)),
+        "seed": epochs(lambda: numbered(seed=rank)),
+        "epoch": epochs(lambda: numbered(epoch=rank)),
+        "data": epochs(lambda: numbered(600 - rank)),
+    })
 
     training, samples = loader(batch_size, epoch=1), []
     if os.path.exists("state"):
@@ -157,3 +187,15 @@ def test_prepare_on_a_process_pool_that_has_neither_the_callers_cache_nor_its_in
         pool.submit(int).result()
         assert list(records(pool, "processes")) == list(records(None, "threads"))
     assert not (tmp_path / "workers" / "tar").exists()
+
+
+@pytest.mark.parametrize("case", ["peek", "long look, then set_epoch", "unshuffled and unseeded"])
+def test_ranks_that_agree_lose_no_row(reports, case):
+    assert reports("agreement")[case] == [600, 600]
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"), [("long look", "epoch"), ("seed", "seed"), ("epoch", "epoch"), ("data", "data")]
+)
+def test_ranks_that_disagree_are_told(reports, case, cause):
+    assert all(f"differ in their {cause}" in said for said in reports("agreement")[case])

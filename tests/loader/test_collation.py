@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import torch
+
+import feedline as fl
+from feedline import transforms as T
+from tests.support.images import noise
+from tests.support.loaders import AUGMENT, numbered
+
+SIZES = [(4, 6), (7, 3), (5, 5)]
+
+
+def first(dataset, batch_size=3, **options):
+    return next(iter(fl.Loader(dataset, batch_size, seed=0, **options)))
+
+
+def of_any_size():
+    images, masks = [noise(*size, 3) for size in SIZES], [noise(*size) % 3 for size in SIZES]
+    return fl.from_arrays(image=images, mask=fl.Masks(masks), tags=[[1], [0, 2], []]), images, masks
+
+
+def test_a_batch_takes_names_positions_and_attributes():
+    batch = first(numbered(3).with_column("a name", [7, 8, 9]), columns=["label", "a name"])
+    assert batch["label"] is batch.label is batch[0] and batch["a name"].tolist() == [7, 8, 9]
+    assert "label" in batch and "image" not in batch and len(batch[:1]) == 1
+    with pytest.raises(KeyError, match="Did you mean 'label'"):
+        batch["lable"]
+
+
+def test_inputs_come_before_labels_and_bookkeeping_stays_out():
+    part = fl.from_arrays(label=[0, 1], x=np.eye(2), client=[5, 6])
+    assert first(fl.concat([part, part]))._fields == ("x", "label")
+    assert first(numbered(3).rename(image="pixel_values"), transform=T.Resize(4)).pixel_values.shape == (
+        3,
+        3,
+        4,
+        4,
+    )
+
+
+def test_dicts_hold_every_column():
+    dataset = numbered(3).with_column("weight", [0.5, 1, 2])
+    batch = first(dataset, collate="dict", transform=AUGMENT, framework="torch", last="pad", batch_size=4)
+    assert type(batch) is dict and list(batch) == ["image", "label", "weight", "valid"]
+    assert torch.equal(batch["image"][:3], first(dataset, transform=AUGMENT, framework="torch").image)
+
+
+def test_tokens_bring_a_mask_and_targets_are_padded_with_no_class():
+    rows = [[5, 0, 6], [7]]
+    dataset = fl.from_arrays(text=["a", "b"], input_ids=rows, labels=[np.uint8(row) for row in rows])
+    batch = first(dataset, collate="dict", pad={"input_ids": 50256})
+    assert {name: values.tolist() for name, values in batch.items()} == {
+        "input_ids": [[5, 0, 6], [7, 50256, 50256]],
+        "attention_mask": [[1, 1, 1], [1, 0, 0]],
+        "labels": [[5, 0, 6], [7, -100, -100]],
+    }
+    assert first(dataset, columns=["input_ids", "labels"])._fields == ("input_ids", "labels")
+    padded = first(dataset, last="pad")
+    assert padded.labels[2].tolist() == [-100] * 3 and not padded.attention_mask[2].any()
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+def test_lists_keep_each_images_size(framework):
+    dataset, images, masks = of_any_size()
+    got, targets = first(dataset, collate="list", dtype="uint8", layout="hwc", framework=framework)
+    assert type(got[0]).__module__.startswith(framework) and all(map(np.array_equal, got, images))
+    assert all(map(np.array_equal, [target["mask"] for target in targets], masks))
+    assert [target["tags"].tolist() for target in targets] == [[1], [0, 2], []]
+
+
+def test_a_function_gets_the_transformed_rows_that_were_not_skipped():
+    images = [noise(side, 9, 3) for side in (9, 2, 9, 2, 2, 2, 9)]
+    dataset = fl.from_arrays(image=images, label=np.arange(7), name=list("abcdefg"))
+    options = {"transform": T.RandomCrop(8), "on_error": "skip", "seed": 0}
+    batches = list(fl.Loader(dataset, 3, collate=lambda rows: rows, **options))
+    assert [[(row["label"], row["name"]) for row in rows] for rows in batches] == [
+        [(0, "a"), (2, "c")],
+        [],
+        [(6, "g")],
+    ]
+    assert np.array_equal(
+        [row["image"] for row in batches[0]], next(iter(fl.Loader(dataset, 3, **options))).image
+    )
+
+
+@pytest.mark.parametrize(("dtype", "layout"), [("float32", "chw"), ("bfloat16", "hwc")])
+def test_images_and_masks_are_padded_to_the_largest(dtype, layout):
+    dataset, images, masks = of_any_size()
+    batch = first(dataset, 4, pad={"image": -1}, framework="torch", dtype=dtype, layout=layout, last="pad")
+    expected, expected_masks = torch.full((4, 7, 6, 3), -1.0), torch.full((4, 7, 6), 255, dtype=torch.uint8)
+    for place, (height, width) in enumerate(SIZES):
+        expected[place, :height, :width] = torch.from_numpy(images[place]) / 255
+        expected_masks[place, :height, :width] = torch.from_numpy(masks[place])
+    assert torch.equal(
+        batch.image, (expected if layout == "hwc" else expected.permute(0, 3, 1, 2)).to(batch.image)
+    )
+    assert torch.equal(batch.mask, expected_masks)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"collate": "dicts"}, "Did you mean 'dict'"),
+        ({"collate": "list", "last": "pad"}, "no padding rows"),
+        ({"collate": "list", "transform": T.MixUp(num_classes=3)}, "needs stacked batches"),
+        ({"pad": {"lable": 0}}, "Did you mean 'label'"),
+        ({"pad": {"label": 0.5}}, "cannot hold"),
+        ({"pad": 0}, "must map columns"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        first(numbered(3), **options)
+
+
+@pytest.mark.parametrize("name", ["dataset", "batch_size", "transform", "shuffle", "seed", "epoch"])
+def test_an_option_cannot_be_assigned_in_vain(name):
+    with pytest.raises(AttributeError, match=f"{name} cannot be assigned"):
+        setattr(fl.Loader(numbered(3), 1), name, 2)
