@@ -23,7 +23,7 @@ def ours(sampler, **options):
 
 def theirs(ds, sampler):
     rows = ds.GeneratorDataset(np.arange(COUNT)[:, None], ["x"], sampler=sampler)
-    return [int(x) for (x,) in rows.create_tuple_iterator(num_epochs=1, output_numpy=True)]
+    return [x.item() for (x,) in rows.create_tuple_iterator(num_epochs=1, output_numpy=True)]
 
 
 def chained(ds):

@@ -45,7 +45,7 @@ class Layout:
     @functools.cached_property
     def batch_of(self) -> Array:
         """Of each sample."""
-        return np.repeat(np.arange(len(self)), self.counts)
+        return runs(np.arange(len(self)), self.counts, step=0)
 
     @functools.cached_property
     def slots(self) -> Array:

@@ -17,6 +17,8 @@ from feedline.errors import DataError, RowErrors
 from feedline.fields.field import Samples, Views
 from feedline.fields.layout import Layout
 from feedline.native.buffers import BufferPool
+from feedline.native.jit import kernel
+from feedline.order.steps import runs
 from feedline.render.cpu.renderer import render
 from feedline.render.targets import STORAGE, Target
 from feedline.transforms.plans import Plan
@@ -82,20 +84,11 @@ class ImageOutput(ABC):
 
     def claim(self, view: int, samples: Samples, plan: Plan) -> None:
         """Give the samples' batches their shapes, or check that they have them."""
-        sizes, batch_of = plan.last.sizes, self.layout.batch_of[samples.numbers]
-        if (sizes[1:] == sizes[:-1]).all():
-            # The first of each batch speaks for it.
-            chosen = batch_of.searchsorted(np.arange(batch_of[0], batch_of[-1] + 1))
-        else:
-            chosen = np.arange(len(sizes))
-        shapes, batches, known = np.empty((len(chosen), 3), np.int64), batch_of[chosen], self._shapes[view]
-        shapes[:, 0], shapes[:, 1:] = plan.last.channels, sizes[chosen]
+        last, batch_of, known = plan.last, self.layout.batch_of[samples.numbers], self._shapes[view]
         with self._lock:
-            unset = np.flatnonzero(known[batches, 0] == 0)[::-1]
-            known[batches[unset]] = shapes[unset]
-            expected = known[batches]
-        for i in np.flatnonzero((shapes != expected).any(axis=1))[:1]:
-            raise UnequalSizes(int(chosen[i]), shapes[i].tolist(), expected[i].tolist())
+            odd = _claim(np.ascontiguousarray(last.sizes, np.int64), last.channels, batch_of, known)
+        if odd >= 0:
+            raise UnequalSizes(odd, [last.channels, *last.sizes[odd].tolist()], known[batch_of[odd]].tolist())
 
     def shapes(self, view: int) -> Array:
         """(batches, 3): the channels, height and width of each."""
@@ -109,7 +102,7 @@ class HostOutput(ImageOutput):
     def __init__(self, form: ImageForm, layout: Layout, buffers: BufferPool) -> None:
         super().__init__(form, layout)
         self._buffers = buffers
-        self.batches: list[list[Any]] = [[None] * len(layout) for _ in form.usual_shapes]
+        self.batches: list[dict[int, Array]] = [{} for _ in form.usual_shapes]
         self._starts = np.zeros((len(form.usual_shapes), len(layout)), np.int64)
 
     def render(self, samples: Samples, images: OpenImages, plans: Mapping[int, Plan]) -> None:
@@ -119,7 +112,8 @@ class HostOutput(ImageOutput):
     def collate(self, parts: list[Any], layout: Layout) -> Views:
         for view in range(len(self.batches)):
             self._allocate(view, np.flatnonzero(self._starts[view] == 0))
-        return [layout.trimmed(batches, self.form.fill) for batches in self.batches]
+        in_order = (list(map(batches.__getitem__, range(len(layout)))) for batches in self.batches)
+        return [layout.trimmed(batches, self.form.fill) for batches in in_order]
 
     def _target(self, view: int, samples: Samples, plan: Plan) -> Target:
         self.claim(view, samples, plan)
@@ -130,7 +124,7 @@ class HostOutput(ImageOutput):
                 view, low + np.flatnonzero((starts[low:high] == 0) & (self._shapes[view, low:high, 0] > 0))
             )
         image_bytes = self._shapes[view].prod(axis=1) * STORAGE[self.form.dtype].itemsize
-        addresses = starts.take(batch_of) + self.layout.slots[samples.numbers] * image_bytes.take(batch_of)
+        addresses = addresses_of(batch_of, self.layout.slots[samples.numbers], starts, image_bytes)
         is_large = image_bytes[low] * int(self.layout.bounds[-1]) > _LARGEST_CACHED
         return Target(addresses, self.form.dtype, self.form.interleaved, bool(is_large))
 
@@ -142,12 +136,11 @@ class HostOutput(ImageOutput):
         for low, high in itertools.pairwise([0, *changes.tolist(), len(batches)]):
             shape = forms[low].tolist()
             together = max(_SHARED_BYTES // max(math.prod(shape) * STORAGE[self.form.dtype].itemsize, 1), 1)
-            for first in range(low, high, together):
-                group = batches[first : min(first + together, high)]
-                stack = image_stack(self._buffers, len(group), shape, self.form)
-                self._starts[view, group] = stack.ctypes.data + np.arange(len(group)) * stack.strides[0]
-                for batch, buffer in zip(group.tolist(), stack, strict=True):
-                    self.batches[view][batch] = buffer
+            counts = [min(together, high - first) for first in range(low, high, together)]
+            stacks = [image_stack(self._buffers, count, shape, self.form) for count in counts]
+            firsts = np.array([stack.ctypes.data for stack in stacks])
+            self._starts[view, batches[low:high]] = runs(firsts, np.array(counts), step=stacks[0].strides[0])
+            self.batches[view].update(zip(batches[low:high].tolist(), itertools.chain(*stacks), strict=True))
 
 
 class PaddedOutput(ImageOutput):
@@ -225,3 +218,24 @@ def needed_windows(plans: list[Plan]) -> Array:
     corners = np.min([window[:, :2] for window in windows], axis=0)
     ends = np.max([window[:, :2] + window[:, 2:] for window in windows], axis=0)
     return np.hstack([corners, ends - corners])
+
+
+@kernel
+def addresses_of(batch_of: Array, slots: Array, starts: Array, image_bytes: Array) -> Array:
+    """Where each sample's image goes, given where each batch starts and the bytes of one of its images."""
+    addresses = np.empty(len(slots), np.int64)
+    for sample in range(len(slots)):
+        addresses[sample] = starts[batch_of[sample]] + slots[sample] * image_bytes[batch_of[sample]]
+    return addresses
+
+
+@kernel
+def _claim(sizes: Array, channels: int, batch_of: Array, shapes: Array) -> int:
+    """Set the `shapes` that are still 0. Returns the first sample whose batch has another shape, or -1."""
+    for sample in range(len(sizes)):
+        batch, height, width = batch_of[sample], sizes[sample, 0], sizes[sample, 1]
+        if shapes[batch, 0] == 0:
+            shapes[batch, 0], shapes[batch, 1], shapes[batch, 2] = channels, height, width
+        elif shapes[batch, 0] != channels or shapes[batch, 1] != height or shapes[batch, 2] != width:
+            return sample
+    return -1

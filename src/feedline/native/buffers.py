@@ -19,13 +19,13 @@ def aligned_bytes(length: int) -> Array:
     return _aligned(np.empty(length + 64, np.uint8), length)
 
 
-def is_unused(owners: list[Array], place: int) -> bool:
-    """Whether the list alone refers to one of its arrays.
+def unused(owners: list[Array]) -> list[int]:
+    """The places of the arrays that the list alone refers to.
 
     NumPy makes the owning array the base of every view, however many views lie between, and tensors hold
     the view that they wrap. A finalizer would tell the same, but can swallow a Ctrl-C.
     """
-    return _references(owners, place) == _UNUSED
+    return [place for place, count in enumerate(map(sys.getrefcount, owners)) if count == _UNUSED]
 
 
 class BufferPool:
@@ -40,12 +40,12 @@ class BufferPool:
         """64-byte aligned bytes, which are leased again only when no view or tensor of them is left."""
         with self._lock:
             owners = self._owners
-            unused = [place for place in range(len(owners)) if is_unused(owners, place)]
-            fitting = [place for place in unused if length + 64 <= len(owners[place]) <= 2 * length + 64]
+            free = unused(owners)
+            fitting = [place for place in free if length <= len(owners[place]) - 64 <= 2 * length]
             if fitting:
                 owners.append(owners.pop(fitting[-1]))
             else:
-                self._drop(unused, length)
+                self._drop(free, length)
                 owners.append(_allocate(length + 64))
                 del owners[:-_MOST_REMEMBERED]
             return _aligned(owners[-1], length)
@@ -54,9 +54,9 @@ class BufferPool:
         """Give back what is unused now, and the rest as soon as it is."""
         self._owners = []
 
-    def _drop(self, unused: list[int], length: int) -> None:
+    def _drop(self, free: list[int], length: int) -> None:
         """Make room for `length` bytes, among the buffers that have been unused for longest."""
-        for dropped, place in enumerate(unused):
+        for dropped, place in enumerate(free):
             if length <= 0:
                 return
             length -= len(self._owners.pop(place - dropped))
@@ -76,12 +76,8 @@ def _allocate(length: int) -> Array:
 
 
 def _aligned(memory: Array, length: int) -> Array:
-    start = -memory.ctypes.data % 64
+    start = -memory.ctypes.data % 64 if memory.base is None else 0  # What is mapped starts on a page.
     return memory[start : start + length]
 
 
-def _references(arrays: list[Array], place: int) -> int:
-    return sys.getrefcount(arrays[place])
-
-
-_UNUSED = _references([np.empty(0)], 0)
+(_UNUSED,) = map(sys.getrefcount, [np.empty(0)])

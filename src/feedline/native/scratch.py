@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.native.buffers import is_unused
+from feedline.native.buffers import unused
 
 _LARGEST_KEPT = 64 << 20
 _KEPT_A_PURPOSE = 2  # A caller still holds one result while the next is made.
@@ -18,12 +18,10 @@ def scratch(purpose: str, size: int, whole: bool = False) -> Array:
     They are handed out again only when no view of them is left.
     """
     kept: list[Array] = vars(_local).setdefault(purpose, [])
-    for place in range(len(kept)):
-        if is_unused(kept, place):
-            if len(kept[place]) >= size:
-                return kept[place][: None if whole else size]
-            del kept[place]
-            break
+    for place in unused(kept)[:1]:
+        if len(kept[place]) >= size:
+            return kept[place][: None if whole else size]
+        del kept[place]
     fresh = np.empty(size + size // 4 + 64, np.uint8)
     if size <= _LARGEST_KEPT and len(kept) < _KEPT_A_PURPOSE:
         kept.append(fresh)

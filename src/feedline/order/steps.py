@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.native.jit import kernel
 
 Last: TypeAlias = Literal["keep", "drop", "pad"]
 LAST_MODES = get_args(Last)
@@ -87,10 +88,25 @@ class Steps(Division):
         return whole, (tail,)
 
 
-def runs(starts: Array, counts: Array) -> Array:
-    """The ranges of `counts` numbers from `starts`, joined."""
-    ends = counts.cumsum()
-    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - counts), counts)
+def runs(starts: Array, counts: Array, step: int = 1) -> Array:
+    """The ranges of `counts` numbers from `starts`, joined. With a step of 0, each start is repeated."""
+    if len(starts) != len(counts):
+        raise ValueError(f"{len(starts)} starts do not go with {len(counts)} counts")
+    # Copies, so that one kernel serves every kind of array.
+    return _runs(np.array(starts, np.int64), np.array(counts, np.int64), step)
+
+
+@kernel
+def _runs(starts: Array, counts: Array, step: int) -> Array:
+    total = 0
+    for count in counts:
+        total += max(count, 0)
+    numbers, done = np.empty(total, np.int64), 0
+    for run in range(len(counts)):
+        for place in range(counts[run]):
+            numbers[done + place] = starts[run] + place * step
+        done += max(counts[run], 0)
+    return numbers
 
 
 def offsets_of(lengths: Sequence[int] | Array) -> Array:

@@ -50,7 +50,7 @@ JOB = """
         report(f"{last}-{distributed.get_world_size()}", [sum(steps, []), everybody([len(steps), len(whole)])])
 
     def epochs(make, before=lambda loader: None):
-        """The distinct rows of two epochs, or what the ranks said against them."""
+        # The distinct rows of two epochs, or what the ranks said against them.
         loader, rows, said = make(), [], []
         before(loader)
         for _ in range(2):
@@ -191,11 +191,11 @@ def test_prepare_on_a_process_pool_that_has_neither_the_callers_cache_nor_its_in
 
 @pytest.mark.parametrize("case", ["peek", "long look, then set_epoch", "unshuffled and unseeded"])
 def test_ranks_that_agree_lose_no_row(reports, case):
-    assert reports("agreement")[case] == [600, 600]
+    assert json.loads((reports / "agreement").read_text())[case] == [600, 600]
 
 
 @pytest.mark.parametrize(
     ("case", "cause"), [("long look", "epoch"), ("seed", "seed"), ("epoch", "epoch"), ("data", "data")]
 )
 def test_ranks_that_disagree_are_told(reports, case, cause):
-    assert all(f"differ in their {cause}" in said for said in reports("agreement")[case])
+    assert all(f"differ in their {cause}" in said for said in json.loads((reports / "agreement").read_text())[case])

@@ -18,7 +18,7 @@ from feedline.engine.cuda.shipment import Rendered, Stack
 from feedline.errors import RowErrors
 from feedline.fields.field import Samples
 from feedline.fields.layout import Layout
-from feedline.fields.outputs import ImageForm, ImageOutput, Shape, needed_windows, render_into
+from feedline.fields.outputs import ImageForm, ImageOutput, Shape, addresses_of, needed_windows, render_into
 from feedline.frameworks.parcels import View, aligned, torch_dtype
 from feedline.render.cuda.launch import Launch
 from feedline.render.cuda.passes import check_lengths, divided
@@ -79,7 +79,7 @@ class CudaOutput(ImageOutput):
             check_lengths(image_bytes)
             lengths = aligned(image_bytes * np.array(list(map(math.prod, leading)), np.int64))
             starts = size + lengths.cumsum() - lengths
-            offsets = starts.take(layout.batch_of) + slots * image_bytes.take(layout.batch_of)
+            offsets = addresses_of(layout.batch_of, slots, starts, image_bytes)
             for launch, numbers, specimens in work:
                 if view in specimens:
                     launch.places[list(specimens).index(view)][:] = offsets[numbers]
