@@ -4,14 +4,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := -c "import site; print(site.getsitepackages()[0])"
 
-.PHONY: demo test test-frameworks lint soak bench bench-gpu peers clean
+.PHONY: demo docs test test-frameworks lint soak bench bench-gpu peers clean
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline demo $(if $(DATA),"$(DATA)")
 
-test: lint
-	$(BIN)/pytest
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds-checked $(BIN)/pytest -m kernels
+test: lint docs
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds-checked $(BIN)/pytest --numprocesses 2 --dist loadfile -m kernels
+
+docs: $(VENV)/.test
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/manual
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -64,6 +67,10 @@ endef
 FRAMEWORK_TESTS := tests/frameworks tests/examples/test_recipes.py
 $(eval $(call environment,arrays,jax paddlepaddle tensorflow-cpu,$(FRAMEWORK_TESTS) -k "jax or paddle or tensorflow"))
 $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS) -k "mindspore"))
+
+# The lowest version of each dependency that pyproject.toml allows.
+LOWEST := $(shell sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml)
+$(eval $(call environment,lowest,$(LOWEST),tests/release tests/fields/test_new_kind.py tests/test_lowest.py -k "not docs"))
 
 # The pytest plugins of borrowed packages may not match the versions that hide them.
 CLUSTER_TESTS := tests/loader/distributed/test_engines.py tests/torch/test_trainers.py tests/partition/test_flower_datasets.py

@@ -1,20 +1,19 @@
-"""The costs for each image that docs/scale.md multiplies up."""
+"""The costs for each image that docs/distributed.md multiplies up."""
 
 import io
 import tarfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 import feedline as fl
-from benchmarks.inputs import few_photographs, kept, photographs
+from benchmarks.inputs import kept
 from benchmarks.rows import Measure, Row
 from benchmarks.workloads import read_once
 
 ON_REQUEST = True
 IMAGES, NODES, RANKS, BATCH = 100_000_000, 8, 64, 256
-_TINY_SAMPLES, _SEEK_KEYS, _IMAGES_A_BLOCK = 50_000, 1_000_000, 150
+_TINY_SAMPLES, _IMAGES_A_BLOCK = 50_000, 150
 
 
 def tiny_samples():
@@ -31,7 +30,7 @@ def tiny_samples():
 def _cached_bytes(kind):
     from feedline.io.storage import cache_folder
 
-    return sum(file.stat().st_size for file in Path(cache_folder(), kind).rglob("*") if file.is_file())
+    return sum(file.stat().st_size for file in cache_folder().glob(f"built-*/{kind}-*/*") if file.is_file())
 
 
 def tar_index(path):
@@ -42,32 +41,6 @@ def tar_index(path):
         "rate": _TINY_SAMPLES / (time.process_time() - start),
         "size": _cached_bytes("tar") / _TINY_SAMPLES,
     }
-
-
-def seek_index(folder, rehearsal):
-    fl.read.image_folder(rehearsal).prepare()
-    read_once(folder)
-    before, start = _cached_bytes("seek"), time.process_time()
-    images = len(fl.read.image_folder(folder).prepare())
-    return {"rate": images / (time.process_time() - start), "size": (_cached_bytes("seek") - before) / images}
-
-
-def seek_table():
-    """What a process pays to find its way about an index that is on disk."""
-    import tracemalloc
-
-    from feedline.codecs.seek_index import SeekIndex, index_of
-
-    written = index_of("benchmark")
-    for keys in np.array_split(np.arange(_SEEK_KEYS), 200):
-        written.add(dict.fromkeys(keys.tolist(), b"record"))
-        written.save()
-    index = SeekIndex(written.folder)
-    tracemalloc.start()
-    start = time.process_time()
-    assert index.has(keys).all()
-    seconds, (held, peak) = time.process_time() - start, tracemalloc.get_traced_memory()
-    return {"rate": _SEEK_KEYS / seconds, "held": held / _SEEK_KEYS, "peak": peak / _SEEK_KEYS}
 
 
 def _loader(shuffle, rank):
@@ -100,18 +73,12 @@ def overlap():
     return {"node": touched(NODES), "rank": touched(RANKS)}
 
 
-_TAR, _SEEK = Measure(tar_index, [tiny_samples]), Measure(seek_index, [photographs, few_photographs])
-_TABLE, _OVERLAP = Measure(seek_table), Measure(overlap)
+_TAR, _OVERLAP = Measure(tar_index, [tiny_samples]), Measure(overlap)
 _A_CORE = "for each second of processor time"
 
 ROWS = [
     Row("scale-tar-scan", _TAR["rate"], note=_A_CORE),
     Row("scale-tar-index", _TAR["size"], unit="bytes an image"),
-    Row("scale-prepare", _SEEK["rate"], note=_A_CORE),
-    Row("scale-seek-index", _SEEK["size"], unit="bytes an image"),
-    Row("scale-seek-load", _TABLE["rate"], note=_A_CORE),
-    Row("scale-seek-table", _TABLE["held"], unit="bytes an image"),
-    Row("scale-seek-table-peak", _TABLE["peak"], unit="bytes an image"),
     Row("scale-resume", Measure(resume), unit="s", note="rank 63 of 64, halfway through 100 million rows"),
     Row("scale-node-overlap", _OVERLAP["node"], unit="times", note="8 nodes of 8 ranks, batches of 256"),
     Row("scale-rank-overlap", _OVERLAP["rank"], unit="times", note="64 ranks, batches of 256"),

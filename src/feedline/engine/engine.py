@@ -19,6 +19,7 @@ from feedline.engine.pipeline import Pipeline, is_rows_fault
 from feedline.engine.prefetch import Prefetcher
 from feedline.fields.caching import PixelCache
 from feedline.fields.clock import PHASES
+from feedline.native import processes
 from feedline.order.launchers import default_threads
 from feedline.order.schedule import Schedule
 
@@ -102,6 +103,8 @@ class Engine:
             self._prefetcher.workers.buffers.clear()
             self._prefetcher = None
             threads.join_dismissed()
+        if self.options.workers:
+            processes.end_idle_pools()
 
     def _next_batches(
         self, reader: object, schedule: Schedule, first: int, stop: int

@@ -175,12 +175,14 @@ class Job:
         chain = (
             pipeline.chain if picks.chains is None else self._schedule.chain(int(picks.chains[numbers][0]))
         )
+        schedule, workers = self._schedule, pipeline.options.workers
         calls = Calls(
             picks.keys[numbers],
-            pipeline.options.workers,
+            workers,
             self._check,
-            epoch=self._schedule.epoch,
-            seed=self._schedule.seed,
+            epoch=schedule.epoch,
+            seed=schedule.seed,
+            version=schedule,
         )
         samples = Samples(picks.rows[numbers], numbers, chain, calls, clock, spend)
         # Waiting for a disk or the GIL says nothing of a sample, but users' Python may well wait for its work.

@@ -67,7 +67,9 @@ class Prefetcher:
         self._progress: dict[Hashable, _Progress] = {}
         """The schedule that was read last comes last."""
         self._wanted: dict[object, list[Ticket]] = {}
-        self._last_read = time.monotonic()
+        # An iterator may leave while the interpreter is clearing its modules.
+        self._now = time.monotonic
+        self._last_read = self._now()
         self._lock = threading.RLock()
         _everywhere.add(self)
         workers.when_idle(_clear_idle)
@@ -117,7 +119,7 @@ class Prefetcher:
 
     def leave(self, reader: object) -> None:
         self._wanted.pop(reader, None)
-        self._last_read = time.monotonic()
+        self._last_read = self._now()
 
     def clear(self) -> None:
         """Give up every job that no reader is waiting for."""

@@ -17,7 +17,7 @@ from feedline.errors import DataError, RowErrors
 from feedline.fields.field import Samples, Views
 from feedline.fields.layout import Layout
 from feedline.native.buffers import BufferPool
-from feedline.native.jit import kernel
+from feedline.native.jit import brief_kernel
 from feedline.order.steps import runs
 from feedline.render.cpu.renderer import render
 from feedline.render.targets import STORAGE, Target
@@ -220,7 +220,7 @@ def needed_windows(plans: list[Plan]) -> Array:
     return np.hstack([corners, ends - corners])
 
 
-@kernel
+@brief_kernel
 def addresses_of(batch_of: Array, slots: Array, starts: Array, image_bytes: Array) -> Array:
     """Where each sample's image goes, given where each batch starts and the bytes of one of its images."""
     addresses = np.empty(len(slots), np.int64)
@@ -229,7 +229,7 @@ def addresses_of(batch_of: Array, slots: Array, starts: Array, image_bytes: Arra
     return addresses
 
 
-@kernel
+@brief_kernel
 def _claim(sizes: Array, channels: int, batch_of: Array, shapes: Array) -> int:
     """Set the `shapes` that are still 0. Returns the first sample whose batch has another shape, or -1."""
     for sample in range(len(sizes)):

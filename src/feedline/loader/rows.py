@@ -1,6 +1,5 @@
 """What samplers and batch sizes may ask of a data set. Each answer is worked out once."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,6 @@ from feedline.aliases import Array
 from feedline.columns.category import CategoryColumn
 from feedline.columns.column import Source
 from feedline.data.dataset import Dataset
-from feedline.native.machine import usable_cpus
 from feedline.order import samplers
 from feedline.order.samplers import Order, Rows
 from feedline.order.steps import offsets_of
@@ -18,7 +16,7 @@ from feedline.transforms.planner import Planner
 from feedline.transforms.plans import BILINEAR
 
 _ROWS_IN_A_BLOCK = 1024
-_IMAGES_AT_ONCE, _LENGTHS_AT_ONCE = 64, 4096
+_ROWS_AT_ONCE = 1024
 
 
 class DatasetRows(Rows):
@@ -59,7 +57,7 @@ class DatasetRows(Rows):
             )
         if name not in self._lengths:
             source = dataset.source(name)
-            parts = [source.column.lengths(rows) for rows in self._in_pieces(source, _LENGTHS_AT_ONCE)]
+            parts = [source.column.lengths(rows) for rows in self._in_pieces(source)]
             self._lengths[name] = np.concatenate([np.zeros(0, np.int64), *parts])
         return self._lengths[name]
 
@@ -68,10 +66,7 @@ class DatasetRows(Rows):
             source = self._leading_source()
             if source.column.kind != "image":
                 raise ValueError(f"Buckets needs images, but the data set has {self.dataset.columns}")
-            # A picture that cannot be read has some size here, and fails when its batch is made.
-            with ThreadPoolExecutor(usable_cpus(), "feedline-sizes") as pool:
-                pieces = self._in_pieces(source, _IMAGES_AT_ONCE)
-                parts = list(pool.map(lambda rows: source.column.open_images(rows).sizes, pieces))
+            parts = list(map(source.column.stored_sizes, self._in_pieces(source)))
             self._image_sizes = np.concatenate([np.ones((0, 2), np.int64), *parts])
         return self._image_sizes
 
@@ -94,7 +89,8 @@ class DatasetRows(Rows):
         names = sorted(self.dataset.columns, key=lambda name: name != "image")
         return min(map(self.dataset.source, names), key=lambda source: source.column.kind != "image")
 
-    def _in_pieces(self, source: Source, size: int) -> list[Array]:
+    def _in_pieces(self, source: Source) -> list[Array]:
+        size = _ROWS_AT_ONCE
         return [
             source.locate(np.arange(low, min(low + size, len(self)))) for low in range(0, len(self), size)
         ]

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.native.jit import kernel
+from feedline.native.jit import brief_kernel
 
 Last: TypeAlias = Literal["keep", "drop", "pad"]
 LAST_MODES = get_args(Last)
@@ -96,7 +96,7 @@ def runs(starts: Array, counts: Array, step: int = 1) -> Array:
     return _runs(np.array(starts, np.int64), np.array(counts, np.int64), step)
 
 
-@kernel
+@brief_kernel
 def _runs(starts: Array, counts: Array, step: int) -> Array:
     total = 0
     for count in counts:

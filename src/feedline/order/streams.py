@@ -8,7 +8,7 @@ import hashlib
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.native.jit import helper, kernel
+from feedline.native.jit import brief_kernel, helper, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FEISTEL_ROUNDS = 8
@@ -82,7 +82,7 @@ def keys_each(keys: Array, positions: Array) -> Array:
     return derived
 
 
-@kernel
+@brief_kernel
 def _fill_keys_each(keys: Array, positions: Array, derived: Array) -> None:
     for i in range(len(positions)):
         derived[i] = bits(keys[i], positions[i])
@@ -99,13 +99,13 @@ def _permute_each(keys: Array, lengths: Array, entries: Array) -> None:
             entries[i] = _encrypt(keys[i], width, entries[i])
 
 
-@kernel
+@brief_kernel
 def _fill_keys(key: np.uint64, positions: Array, keys: Array) -> None:
     for i in range(len(positions)):
         keys[i] = bits(key, positions[i])
 
 
-@kernel
+@brief_kernel
 def _fill_draws(keys: Array, purpose: np.uint64, values: Array) -> None:
     for draw in range(values.shape[0]):
         for i in range(len(keys)):

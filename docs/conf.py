@@ -1,0 +1,11 @@
+"""The manual as a site: `make docs` builds it into build/manual."""
+
+import feedline
+
+project, release = "Feedline", feedline.__version__
+html_title, html_theme, html_show_copyright = f"Feedline {release}", "furo", False
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+myst_heading_anchors = 3
+# The docstrings give each parameter's type in words, and put code between single backticks.
+autodoc_typehints, autodoc_member_order, default_role = "none", "bysource", "literal"
+toc_object_entries_show_parents = "hide"
