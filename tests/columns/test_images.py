@@ -64,7 +64,7 @@ def test_what_is_no_list_of_pictures(sources, message):
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("bands", [1, 2, 3, 6, 13])
-def test_depth_and_bands_are_kept(dtype, bands):
+def test_depth_and_bands_are_kept(dtype, bands, caplog):
     if dtype == "uint8" and bands <= 3:
         bands += 6
     low, high = (-3e3, 3e3) if "float" in dtype else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -72,13 +72,16 @@ def test_depth_and_bands_are_kept(dtype, bands):
     first = np.moveaxis(array, 2, 0)
     files = [npy(array), npy(first), tiff(array.squeeze()), tiff(first.squeeze(), photometric="minisblack")]
     if bands > 1:
-        files.append(tiff(array, photometric="minisblack", planarconfig="contig", compression="zlib"))
+        files.append(
+            tiff(array, photometric="minisblack", planarconfig="contig", compression="zlib", bigtiff=True)
+        )
         files.append(tiff(first, photometric="minisblack", planarconfig="separate", byteorder=">"))
     column = fl.Images(files)
     assert (column.shape, column.dtype) == (array.shape, dtype)
     assert (column.take(np.arange(len(files))) == array).all()
     for window, pixels, _ in read_windows(column):
         assert np.array_equal(pixels, array[window].astype("uint8" if dtype == "uint8" else "float32"))
+    assert not caplog.records
 
 
 def test_a_file_unlike_the_others_is_refused_by_name():

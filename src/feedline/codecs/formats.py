@@ -67,6 +67,8 @@ def open_file(file: Array, decoding: Decoding) -> ImageFile:
         return PillowFile(file, pillow.open_image(file))
     if start == _NUMPY_MAGIC:
         return _NumpyFile(file)
+    if start.startswith(_TIFF_MAGIC) and pillow.tiff_bands(file) > 4:
+        return _TiffFile(file)
     try:
         image = pillow.open_image(file)
     except ValueError:

@@ -57,6 +57,20 @@ def bands_and_dtype(image: "Image") -> tuple[int, np.dtype[Any]]:
     return len(mode.bands), np.dtype(mode.typestr).newbyteorder("=")
 
 
+def tiff_bands(file: Array) -> int:
+    """Of a TIFF's first page, or 0 if its header is damaged. Pillow logs an error if it opens one with many."""
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    try:
+        source = io.BytesIO(file.data)
+        tags = ImageFileDirectory_v2(source.read(16 if b"+" in file[2:4].tobytes() else 8))
+        source.seek(tags.next)
+        tags.load(source)
+        return int(tags.get(_SAMPLES_TAG, 1))
+    except Exception:
+        return 0
+
+
 def misreads_tiff(image: Any) -> bool:
     """Whether Pillow would drop bands or bits of this TIFF, or take its numbers for another kind."""
     tags = image.tag_v2
