@@ -70,6 +70,11 @@ def test_colours_need_a_table():
         fl.Masks([encoded(np.dstack([0 * IDS, IDS]), "PNG")]).item(0)
 
 
+def test_stacks_of_masks_keep_their_planes():
+    planes = np.dstack([IDS == 5, IDS == 15]).astype(np.uint8)
+    assert np.array_equal(fl.Masks(planes[None]).item(0), planes)
+
+
 def test_masks_are_told_from_pictures():
     for image in (paletted(IDS), IDS, IDS.astype(np.uint16)):
         assert holds_ids(fl.Images([encoded(image, "PNG")]))

@@ -6,7 +6,7 @@ from feedline.aliases import Array
 from feedline.codecs.modes import Decoding
 from feedline.codecs.png_inflate import checksum
 from feedline.io.packed import Packed
-from feedline.native.jit import helper, kernel
+from feedline.native.jit import brief_kernel, helper
 from feedline.native.spans import Span, address_of, span_at
 
 # The fields of a header. SAMPLES counts those of a stored pixel, and DEPTH those of a decoded one.
@@ -51,7 +51,7 @@ def row_bytes(header: Array, columns: int) -> int:
     return (columns * header[SAMPLES] * header[BITS] + 7) >> 3  # type: ignore[no-any-return]
 
 
-@kernel
+@brief_kernel
 def _read_all(
     data: int, headers: Array, most_pixels: int, mode: int, over_white: bool, channels: int, most_bits: int
 ) -> None:

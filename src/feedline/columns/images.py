@@ -1,6 +1,5 @@
 """Users' pictures as a column, and columns of where they came from."""
 
-import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
@@ -82,8 +81,7 @@ def Images(
         column: Column = EncodedImages(found, truncated, as_stored, mode, dtype=dtype)
     else:
         column = as_column("image", found)
-    column.kind = "paired" if follows else "image"
-    return column
+    return column.changed(kind="paired" if follows else "image")
 
 
 def gathered(
@@ -93,13 +91,9 @@ def gathered(
     storage_options: Mapping[str, Any] | None,
     to_array: Callable[[Any], Array],
 ) -> Any:
-    """Users' pictures as Blobs if they are encoded, and otherwise as arrays. `to_array` takes a PIL image."""
-    if isinstance(sources, Blobs):
+    """Users' pictures as Blobs if they are encoded, else as arrays. `to_array` takes a PIL image."""
+    if isinstance(sources, Blobs | Column):
         return sources
-    if isinstance(sources, Column):
-        column = copy.copy(sources)
-        column.origin = None
-        return column
     if isinstance(sources, str | os.PathLike | _BYTES) or _is_pil(sources):
         raise TypeError(
             f"fl.{caller} takes one picture a row, not a single {type(sources).__name__}: pass a list, "

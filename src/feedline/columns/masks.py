@@ -22,6 +22,7 @@ from feedline.io.blobs import Blobs
 
 _MOST_GREY_IDS = 64  # In one picture. Photographs have far more levels.
 _GREY_FILES_TRIED = 4
+_PICTURED = ((1,), (3,))  # Arrays with other channels are stacks of masks, and stay as they are.
 
 
 def Masks(
@@ -65,9 +66,12 @@ def Masks(
     array([[7, 7, 7]], dtype=uint8)
     """
     colors = None if colors is None else _checked(colors)
-    found = gathered(
-        "Masks", sources, root, storage_options, lambda image: pillow.samples(image, truncated, not colors)
-    )
+
+    def to_array(image: Any) -> Array:
+        samples = pillow.samples(image, truncated, indices=not colors)
+        return samples[..., :3] if samples.shape[2] >= 3 else samples[..., 0]
+
+    found = gathered("Masks", sources, root, storage_options, to_array)
     if isinstance(found, EncodedImages):
         found = found.blobs
     if isinstance(found, Blobs):
@@ -76,11 +80,12 @@ def Masks(
         if colors:
             raise TypeError("colors= takes files or arrays, not a column that was made from them")
         return found.as_masks()
-    if colors or (len(found) and any(np.ndim(mask) == 3 for mask in _rows_to_check(found))):
+    # The rows of one array all have the first one's shape.
+    if colors or any(
+        np.shape(mask)[2:] in _PICTURED for mask in (found if isinstance(found, list) else found[:1])
+    ):
         found = [_ids_of(row, np.asarray(mask), colors) for row, mask in enumerate(found)]
-    column = as_column("image", found)
-    column.kind = "mask"
-    return column
+    return as_column("image", found).changed(kind="mask")
 
 
 def holds_ids(column: EncodedImages) -> bool:
@@ -124,11 +129,6 @@ def _checked(colors: Colors) -> Colors:
     if not colors:
         raise ValueError("colors is empty: give the class id of each (red, green, blue)")
     return dict(colors)
-
-
-def _rows_to_check(masks: Any) -> Iterable[Any]:
-    """The rows of an array all have the first one's shape."""
-    return masks if isinstance(masks, list) else [masks[0]]
 
 
 def _ids_of(row: int, samples: Array, colors: Colors | None) -> Array:
