@@ -254,6 +254,12 @@ def test_lists_of_images(tmp_path):
     assert np.array_equal(first, [picture(0), picture(1)]) and second == []
 
 
+def test_text_that_is_not_utf8(tmp_path):
+    dataset = fl.read.parquet(written(tmp_path, {"text": pa.array([b"\xff"]).view(pa.string())}))
+    with pytest.raises(fl.DataError, match=r"a\.parquet is damaged .*UTF8"):
+        dataset[0]
+
+
 def test_shards_whose_types_differ(tmp_path):
     pq.write_table(pa.table({"x": pa.array([1], pa.int8()), "note": [None]}), tmp_path / "0.parquet")
     pq.write_table(pa.table({"note": ["a"], "x": [300]}), tmp_path / "1.parquet")

@@ -77,6 +77,7 @@ class Table:
             step = min(max(step, 1), _MOST_ROWS_AT_ONCE)
             for batch in reader.iter_batches(step, [within], [name], use_threads=False):
                 values = batch.column(batch.schema.names.index(name))
+                values.validate(full=True)  # Writers do not all check that strings are UTF-8.
                 rows -= len(values)
                 yield values if values.type == self.types[name] else values.cast(self.types[name])
         if rows:
