@@ -1,9 +1,10 @@
-"""torchvision scripts with nothing changed but the import of DataLoader."""
+"""torchvision scripts with nothing changed but their DataLoader."""
 
 import importlib
 import os
 import tempfile
 import time
+import warnings
 
 import numpy as np
 
@@ -114,12 +115,55 @@ def folder_first_pass(module, workload, folder, rehearsal):
     return rate(folder)
 
 
+def script_photographs():
+    return photographs(1024)
+
+
+def script(module, name, folder):
+    """One of `benchmarks.scripts`, in batches a second. Both loaders have 2 workers, started for each pass."""
+    if module == OURS:
+        importlib.import_module(OURS).install()
+    from benchmarks import scripts
+
+    warnings.simplefilter("ignore")
+    if name.startswith("federated"):
+        loaders = scripts.federated(_cifar(), workers=0 if name.endswith("here") else 2)
+    else:
+        loaders = [getattr(scripts, name)(folder)]
+    return steady_rate(lambda: sum(1 for loader in loaders for _ in loader), seconds=1)
+
+
+def _script_row(name, target, *needs):
+    arguments = [name, script_photographs]
+    ours = Measure(script, [OURS, *arguments], needs=["torchvision", *needs])
+    theirs = Measure(script, [THEIRS, *arguments], name="torchvision", needs=["torchvision", *needs])
+    return Row(f"script-{name.replace('_', '-')}", ours, [theirs], target, unit="batches/s")
+
+
 def _row(name, function, *arguments, target=None):
     theirs = Measure(function, [THEIRS, *arguments], name="torchvision", needs=["torchvision"])
     return Row(f"dropin-{name}", Measure(function, [OURS, *arguments]), [theirs], target)
 
 
 ROWS = [
+    _script_row("own_class", 3),
+    _script_row("data_frame", 3, "pandas"),
+    _script_row("reference_preset", 3),
+    _script_row("two_crops", 4),
+    _script_row("multi_crop", 4),
+    _script_row("timm_transform", 2.5, "timm"),
+    _script_row("timm_loader", 2.5, "timm"),
+    _script_row("hugging_face", 2.5, "datasets"),
+    _script_row("web_dataset", 2.5, "webdataset"),
+    _script_row("masks_by_seed", 2),
+    _script_row("masks_by_functions", 2),
+    _script_row("super_resolution", 2),
+    _script_row("detection", 2),
+    _script_row("federated", 3),
+    _script_row("federated_here", None),
+    _script_row("text", 0.95),
+    _script_row("table", 0.95),
+    _script_row("opencv", 0.95, "cv2"),
     _row("cifar", cifar, "plain", target=50),
     _row("folder-first", folder_first_pass, "imagenet", photographs, few_photographs, target=3),
     _row("folder-plain-first", folder_first_pass, "imagenet-plain", photographs, few_photographs, target=3),

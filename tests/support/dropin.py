@@ -1,10 +1,12 @@
 """torchvision's data sets over small generated files, and comparing the drop-in with PyTorch's own loader."""
 
+import random
 import warnings
 
 import numpy as np
 import torch
 import torchvision
+from PIL import Image
 from torchvision import transforms
 
 from feedline.torch import DataLoader, FallbackWarning
@@ -37,14 +39,12 @@ def cifar(root, count=50, transform=None, seed=0, **options):
 
 
 def mnist(root, name="MNIST", count=30, **options):
-    random, raw = np.random.default_rng(0), root / name / "raw"
+    rng, raw = np.random.default_rng(0), root / name / "raw"
     raw.mkdir(parents=True, exist_ok=True)
     for stem in {"EMNIST": ["emnist-letters-train"], "QMNIST": ["qmnist-train"]}.get(name, ["train", "t10k"]):
-        write_idx(
-            raw / f"{stem}-images-idx3-ubyte", random.integers(256, size=(count, 28, 28), dtype=np.uint8)
-        )
-        write_idx(raw / f"{stem}-labels-idx1-ubyte", random.integers(10, size=count, dtype=np.uint8))
-        write_idx(raw / f"{stem}-labels-idx2-int", random.integers(10, size=(count, 8), dtype=np.int32))
+        write_idx(raw / f"{stem}-images-idx3-ubyte", rng.integers(256, size=(count, 28, 28), dtype=np.uint8))
+        write_idx(raw / f"{stem}-labels-idx1-ubyte", rng.integers(10, size=count, dtype=np.uint8))
+        write_idx(raw / f"{stem}-labels-idx2-int", rng.integers(10, size=(count, 8), dtype=np.int32))
     return getattr(torchvision.datasets, name)(root, **{"transform": transforms.ToTensor(), **options})
 
 
@@ -57,7 +57,17 @@ def assert_equal(ours, theirs, tolerance=0):
     """The same structure, types, dtypes and values."""
     assert type(ours) is type(theirs)
     if isinstance(ours, torch.Tensor):
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance, equal_nan=True)
+    elif isinstance(ours, Image.Image):
+        assert (ours.mode, ours.size, ours.format, ours.info) == (
+            theirs.mode,
+            theirs.size,
+            theirs.format,
+            theirs.info,
+        )
+        assert_equal(np.asarray(ours), np.asarray(theirs))
+    elif isinstance(ours, np.ndarray):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
     elif isinstance(ours, dict):
         assert_equal(list(ours.items()), list(theirs.items()), tolerance)
     elif isinstance(ours, list | tuple):
@@ -69,7 +79,7 @@ def assert_equal(ours, theirs, tolerance=0):
 
 
 def compare(script, falls_back=None, tolerance=0):
-    """`script(DataLoader)` gives the same with either class, and leaves the global generator the same.
+    """`script(DataLoader)` gives the same with either class, and leaves the global generators the same.
 
     `falls_back` is a part of the one warning that is expected.
     """
@@ -77,18 +87,41 @@ def compare(script, falls_back=None, tolerance=0):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for kind in (DataLoader, torch.utils.data.DataLoader):
-            torch.manual_seed(7)
-            results.append([script(kind), torch.get_rng_state()])
+            torch.manual_seed(7), random.seed(7), np.random.seed(7)
+            results.append([script(kind), torch.get_rng_state(), random.random()])
     said = [str(warning.message) for warning in caught if warning.category is FallbackWarning]
     assert len(said) == (falls_back is not None) and all(falls_back in message for message in said), said
     assert_equal(results[0][0], results[1][0], tolerance)
-    assert torch.equal(results[0][1], results[1][1])
+    assert_equal(results[0][1:], results[1][1:])
     return results[0][0]
 
 
-def compare_passes(dataset, batch_size=8, falls_back=None, tolerance=0, passes=2, **options):
+def compare_passes(dataset, batch_size=8, passes=2, whole=None, **options):
+    """`whole` says whether the whole-data-set path must be taken, or must not."""
+
     def script(kind):
         loader = kind(dataset, batch_size, **options)
-        return [list(loader) for _ in range(passes)]
+        batches = [list(loader) for _ in range(passes)]
+        if whole is not None and kind is DataLoader:
+            assert ("reading the whole data set" in loader.explain()) == whole
+        return batches
 
-    return compare(script, falls_back, tolerance)
+    return compare(script)
+
+
+class Calling(torch.utils.data.Dataset):
+    """A data set of the user's own, whose rows a function makes."""
+
+    def __init__(self, function, length=6):
+        self.function, self.length = function, length
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, row):
+        return self.function(row)
+
+
+def jpeg(seed=0, height=100, width=130, **options):
+    """Large enough to be deferred."""
+    return encoded(picture(height, width, seed), quality=92, **options)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-import torchvision
 from torch.utils import data
+from torchvision import transforms
 
 from feedline.torch import DataLoader, take_over
 from tests.support.dropin import cifar, compare
@@ -15,13 +15,6 @@ from tests.support.launching import free_port, script, started
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.filterwarnings("ignore:.*(workers|deprecated)")
-
-
-def forbid_pytorchs_path(kind, monkeypatch):
-    """While the drop-in runs, the data set cannot give a sample itself."""
-    monkeypatch.undo()
-    if kind is DataLoader:
-        monkeypatch.setattr(torchvision.datasets.cifar, "Image", None)
 
 
 def lightning_run(kind, dataset, **options):
@@ -74,16 +67,10 @@ RUNS = {"lightning": lightning_run, "accelerate": accelerate_run}
 
 
 def compare_runs(library, folder, **options):
-    dataset, patches = cifar(folder), pytest.MonkeyPatch()
-
-    def training(kind):
-        forbid_pytorchs_path(kind, patches)
-        return RUNS[library](kind, dataset, **options)
-
-    try:
-        return compare(training)
-    finally:
-        patches.undo()
+    dataset = cifar(
+        folder, transform=transforms.Compose([transforms.RandomCrop(32, 4), transforms.ToTensor()])
+    )
+    return compare(lambda kind: RUNS[library](kind, dataset, **options))
 
 
 @pytest.mark.parametrize("library", RUNS)

@@ -1,79 +1,190 @@
-"""The one `collate_fn` that is translated: torchvision's way of applying MixUp and CutMix."""
+"""From recorded samples to a batch. A `collate_fn` of the user's sees only real images and tensors."""
 
-import dis
-import inspect
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data import default_collate
+from torch.utils.data._utils import collate as pytorchs
 
-from feedline.errors import DataError
-from feedline.order import streams
-from feedline.torch.stock import origin, outer_names
-from feedline.transforms.choice import RandomChoice
-from feedline.transforms.translation import stock_name
-from feedline.transforms.translation_rules import Form, Untranslatable, equivalent
+from feedline.torch.memory import SMALL_BYTES
+from feedline.torch.parcels import is_ordinary
+from feedline.torch.recording import rendering, tensors
+from feedline.torch.recording.images import DeferredImage
+from feedline.torch.recording.patches import Patch, Patches, is_stock
+from feedline.torch.recording.session import Recording
+from feedline.torch.recording.tensors import Allocate, Content
+from feedline.torch.stock import origin
 
-_DEFAULT = "torch.utils.data._utils.collate.default_collate"
-# Instructions that depend on how a name is reached rather than on what is done with it.
-_BOOKKEEPING = ("COPY_FREE_VARS", "NOP", "PUSH_NULL")
-
-
-def mixer_in(collate_fn: Any) -> Any:
-    """None for the default. For `lambda batch: mix(*default_collate(batch))`, our equivalent of `mix`."""
-    if origin(collate_fn) == _DEFAULT:
-        return None
-    if inspect.isfunction(collate_fn) and collate_fn.__code__.co_argcount == 1:
-        outline, values = _read(collate_fn)
-        if outline == _MIXING and origin(values[1]) == _DEFAULT:
-            return _translated(values[0])
-    raise Untranslatable("it has a collate_fn")
+_PYTORCHS = "torch.utils.data._utils.collate."
+_TIMMS = "timm.data.loader.fast_collate"
 
 
-def mixed(mixer: Any, batch: list[Any], key: np.uint64, number: int) -> tuple[Any, Any]:
-    """The pass's batch of that number, changed in place."""
-    images, labels = batch
-    if not isinstance(labels, torch.Tensor) or labels.dtype != (torch.int64, torch.float32)[labels.ndim > 1]:
-        raise DataError("the labels to mix are neither int64 classes nor float32 weights")
-    keys = streams.keys_at(key ^ _PURPOSE, np.full(len(labels), number))
-    try:
-        columns = mixer.apply({"image": images.numpy(), "label": labels.detach().numpy()}, keys)
-    except ValueError as error:
-        raise DataError(str(error)) from None
-    return images, torch.from_numpy(columns["label"])
+class Collation:
+    """The making of one batch."""
 
+    def __init__(self, recording: Recording, for_samples: Allocate, for_batch: Allocate) -> None:
+        """The two functions give empty tensors: those that stay in this process, and those that may leave it."""
+        self._recording, self._for_samples, self._for_batch = recording, for_samples, for_batch
+        self._requests: list[rendering.Request] = []
+        self._finishes: list[Callable[[], None]] = []
 
-def _translated(item: Any) -> Any:
-    name = stock_name(item)
-    if name == "RandomChoice":
-        return RandomChoice(list(map(_translated, item.transforms)), item.p)
-    if name not in ("MixUp", "CutMix"):
-        raise Untranslatable(f"its collate_fn applies {name} to whole batches")
-    return equivalent(name, item, Form.FLOATS)
-
-
-def _read(function: Any) -> tuple[list[Any], list[Any]]:
-    """A function's instructions, and the outer values that they load."""
-    names, outline, values = outer_names(function), list[Any](), list[Any]()
-    for step in dis.get_instructions(function):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            outline.append("value")
-            values.append(names.get(step.argval))
-        elif (
-            step.opname in ("LOAD_ATTR", "LOAD_METHOD")
-            and outline[-1] == "value"
-            and inspect.ismodule(values[-1])
+    def batch_of(self, samples: list[Any], collate_fn: Callable[[Any], Any]) -> Any:
+        """`samples` holds what `collate_fn` takes. It is emptied, so that only what the user keeps lives on."""
+        name = origin(collate_fn)
+        if name == _PYTORCHS + "default_collate" and is_stock(
+            pytorchs.default_collate_fn_map.get(torch.Tensor)
         ):
-            values[-1] = getattr(values[-1], step.argval, None)
-        elif step.opname not in _BOOKKEEPING:
-            outline.append((step.opname, step.arg))
-    return outline, values
+            batch = self._by_default(samples.pop())
+        elif name == _TIMMS and _are_pending_bytes(samples[0]):
+            batch = self._as_timm(samples.pop(), collate_fn)
+        else:
+            self._render_all(samples[0])
+            return self._by_user(samples.pop(), collate_fn)
+        self._render_all(batch)
+        return batch
+
+    def _by_default(self, samples: Any) -> Any:
+        functions = {**pytorchs.default_collate_fn_map, torch.Tensor: self._stacked}
+        return pytorchs.collate(samples, collate_fn_map=functions)
+
+    def _as_timm(self, samples: Sequence[Any], fast_collate: Any) -> Any:
+        """It copies each image into a batch of bytes, and has its own ways with labels."""
+        stand_in = torch.zeros(1, dtype=torch.uint8, device="cpu")
+        _, *others = fast_collate([(stand_in, *sample[1:]) for sample in samples])
+        return self._stacked([sample[0] for sample in samples]), *others
+
+    def _by_user(self, samples: Any, collate_fn: Callable[[Any], Any]) -> Any:
+        outer, _stacking.allocate = _stacking.allocate, self._for_batch
+        try:
+            with _STACKING_PATCHES.applied():
+                return collate_fn(samples)
+        finally:
+            _stacking.allocate = outer
+
+    def _stacked(self, batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
+        """Deferred tensors are rendered straight into their places, once the whole batch is known."""
+        contents = [each._content if tensors.is_pending(each) else None for each in batch]
+        if not any(contents):
+            stack = _stack_into(self._for_batch, batch)
+            return _stock_stack(batch) if stack is NotImplemented else stack
+        kinds = {
+            (content.shape, content.levels.dtype)
+            if content
+            else is_ordinary(each) and (each.shape, each.dtype)
+            for content, each in zip(contents, batch, strict=True)
+        }
+        if len(kinds) > 1 or _keeps_subclasses():
+            tensors.force(batch)
+            return _stock_stack(batch)
+        shape, dtype = kinds.pop()  # type: ignore[misc]
+        stack = self._for_batch((len(batch), *shape), dtype)
+        start, length = stack.data_ptr(), stack.nbytes // len(batch)
+        for place, content in enumerate(contents):
+            if content is None:
+                stack[place] = batch[place]
+                continue
+            address = start + place * length
+            self._requests.append(rendering.Request(content.record, content.levels, address, False, stack))
+            if content.assignments:
+                self._finishes.append(functools.partial(tensors.assign, content.assignments, stack[place]))
+        return stack
+
+    def _render_all(self, result: Any) -> None:
+        """Render what is requested, and every image and tensor that is still alive."""
+        recording = self._recording
+        contents: list[Content] = [content for alive in recording.tensors if (content := alive()) is not None]
+        recording.tensors = []
+        self._add([content.request(self._for_samples) for content in contents if content.real is None])
+        self._add([image.request() for image in self._images_due(result)])
+        recording.notes.add_batch([request.record for request in self._requests])
+        rendering.fulfil(self._requests, recording.thread_count)
+        for finish in self._finishes:
+            finish()
+        for content in contents:
+            content.make_aliases_plain()
+        self._requests, self._finishes = [], []
+
+    def _add(self, pending: list[tuple[rendering.Request, Callable[[], None]]]) -> None:
+        self._requests += [request for request, _ in pending]
+        self._finishes += [finish for _, finish in pending]
+
+    def _images_due(self, result: Any) -> list[DeferredImage]:
+        """Files that are only opened, as in a shuffle buffer, wait for the crops that a later batch will want."""
+        recording = self._recording
+        images = [image for alive in recording.images if isinstance(image := alive(), DeferredImage)]
+        recording.images = []
+        if not images:
+            return []
+        used, given = {request.record.original for request in self._requests}, set(map(id, _leaves(result)))
+        due = []
+        for image in images:
+            original = image._record.original
+            if image._record.steps or original.is_used or original in used or id(image) in given:
+                due.append(image)
+            else:
+                recording.images.append(weakref.ref(image))
+        return due
 
 
-def _mixing_with(mix: Any) -> Any:
-    return lambda batch: mix(*default_collate(batch))
+def _leaves(value: Any, depth: int = 6) -> Iterator[Any]:
+    """What samples hold, through containers and the attributes of users' own classes."""
+    if isinstance(value, DeferredImage):
+        yield value
+    elif depth and not isinstance(value, type | str | bytes | torch.Tensor):
+        parts = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", {})
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            yield from _leaves(part, depth - 1)
 
 
-_MIXING = _read(_mixing_with(None))[0]
-_PURPOSE = streams.stream("mixing")
+def _are_pending_bytes(samples: Any) -> bool:
+    return type(samples) is list and all(
+        type(sample) is tuple
+        and tensors.is_pending(sample[0])
+        and (sample[0]._content.shape, sample[0]._content.levels.dtype) == (samples[0][0].shape, torch.uint8)
+        for sample in samples
+    )
+
+
+def _keeps_subclasses() -> bool:
+    """After `tv_tensors.set_return_type("TVTensor")`, a stack is of its parts' class."""
+    helpers = sys.modules.get("torchvision.tv_tensors._torch_function_helpers")
+    return helpers is not None and bool(helpers._must_return_subclass())
+
+
+def _stock_stack(batch: Sequence[Any]) -> Any:
+    return pytorchs.collate_tensor_fn(batch)
+
+
+def _stack_into(allocate: Allocate, parts: Sequence[Any]) -> Any:
+    """`torch.stack` into memory that is reused. NotImplemented for tensors that need PyTorch's own care."""
+    if type(parts) not in (list, tuple) or not parts or not all(map(is_ordinary, parts)):
+        return NotImplemented
+    # PyTorch may keep the memory format of parts with more axes.
+    if len({(part.shape, part.dtype) for part in parts}) > 1 or parts[0].ndim > 3:
+        return NotImplemented
+    return torch.stack(parts, out=allocate((len(parts), *parts[0].shape), parts[0].dtype))
+
+
+class _Stacking(threading.local):
+    allocate: Any = None
+
+
+def _stack_for_user(tensors: Sequence[Any], dim: int = 0) -> Any:
+    is_large = dim == 0 and len(tensors) * tensors[0].nbytes > SMALL_BYTES
+    return _stack_into(_stacking.allocate, tensors) if is_large else NotImplemented
+
+
+def _collate_for_user(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
+    return _stack_into(_stacking.allocate, batch)
+
+
+_stacking = _Stacking()
+_PATCHES = [
+    Patch(torch, "stack", _stack_for_user),
+    Patch(pytorchs.default_collate_fn_map, torch.Tensor, _collate_for_user),
+]
+_STACKING_PATCHES = Patches(lambda: _PATCHES, lambda: _stacking.allocate is not None)

@@ -1,105 +1,137 @@
-"""DataLoader: PyTorch's own class, whose passes run on the engine whenever that gives the same batches."""
+"""DataLoader: PyTorch's own class, with the pixel work of its passes done by Feedline."""
 
+import abc
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
+from torch.utils.data import DataLoader as PyTorchsLoader
 
-from feedline.torch.collation import mixer_in
-from feedline.torch.layout import Layout, as_forked
-from feedline.torch.passes import Pass
-from feedline.torch.sampling import drawn_seed
-from feedline.torch.stock import only_seeds
-from feedline.transforms.translation_rules import Untranslatable
+if TYPE_CHECKING:
+    from feedline.torch.iterators import Passes
 
 
 class FallbackWarning(UserWarning):
-    """A DataLoader has left its work to PyTorch. The batches are right, and come at PyTorch's speed."""
+    """A DataLoader has left all its work to PyTorch. The batches are right, and come at PyTorch's speed.
 
-
-class DataLoader(torch.utils.data.DataLoader):
-    """`torch.utils.data.DataLoader`, with its arguments and attributes.
-
-    At the start of each pass it looks at the data set and its transforms as they then are. If it can reproduce
-    them, Feedline's threads load the batches, and no worker is started. If not, PyTorch loads them, and one
-    FallbackWarning says why.
+    Examples
+    --------
+    >>> import warnings
+    >>> from feedline.torch import FallbackWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", FallbackWarning)  # A fallback in this block is an error.
     """
 
-    _has_warned = False
-    _lasting_seeds: tuple[int, int] | None = None
-    _lasting_dataset: Any = None
-    """What persistent workers would hold: the data set as it was at the first pass."""
 
-    def __iter__(self) -> Any:
-        pin = self._pins()
-        try:
-            layout, mixer = self._translated(pin)
-            if self.persistent_workers and self._lasting_dataset is None:
-                self._lasting_dataset = as_forked(self.dataset, {})
-                layout, mixer = self._translated(pin)
-        except Untranslatable as reason:
-            self._warn(f"is using PyTorch's loader, because {reason}")
-            return super().__iter__()
-        return Pass(self, layout, mixer, pin, self._seeds, self._left_a_batch)
+class DataLoader(PyTorchsLoader, metaclass=abc.ABCMeta):
+    """PyTorch's DataLoader, giving the same batches from the same seeds, sooner.
+
+    The data set's own code runs as written, with its own random draws. What it asks of Pillow and
+    torchvision is recorded, and rendered a batch at a time by Feedline's decoder and kernels.
+
+    Parameters
+    ----------
+    dataset : torch.utils.data.Dataset
+        Any data set, map-style or iterable.
+    batch_size, shuffle, sampler, batch_sampler, drop_last, generator, collate_fn : optional
+        As in PyTorch.
+    num_workers, worker_init_fn, multiprocessing_context, prefetch_factor, persistent_workers : optional
+        As in PyTorch.
+    timeout, in_order, pin_memory, pin_memory_device : optional
+        As in PyTorch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from feedline.torch import DataLoader
+    >>> loader = DataLoader(torch.utils.data.TensorDataset(torch.arange(6)), batch_size=4)
+    >>> [rows.tolist() for rows, in loader]
+    [[0, 1, 2, 3], [4, 5]]
+    """
+
+    _is_installed: ClassVar[bool] = False
+    _passes: "Passes | None" = None
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> Any:
+        # Once this class has PyTorch's name, Accelerate would not shard an older loader that failed `isinstance`.
+        if cls is DataLoader and cls._is_installed and PyTorchsLoader in other.__mro__:
+            return True
+        return NotImplemented
 
     def explain(self) -> str:
-        """How a pass that began now would be loaded, or what would stop the fast path."""
-        try:
-            layout, mixer = self._translated(self._pins())
-        except Untranslatable as reason:
+        """Say how this loader's batches are made: what is deferred, and each line that forces pixels early.
+
+        It reports on the passes so far. Before the first, it tries a few samples in a worker process.
+
+        Returns
+        -------
+        str
+            A few lines of text.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from feedline.torch import DataLoader
+        >>> print(DataLoader(torch.utils.data.TensorDataset(torch.arange(6)), batch_size=4).explain())
+        Feedline's engine, reading the whole data set
+        1 tensor(s), gathered a batch or more at a time
+        """
+        if reason := self._fallback_reason():
             return f"PyTorch's loader, because {reason}"
-        lines = ["Feedline's engine", *dict.fromkeys(source.explain() for source in layout.sources)]
-        return "\n".join(lines if mixer is None else [*lines, f"each batch: {mixer}"])
+        return "\n".join(self._own_passes().explain(self))
 
-    def _translated(self, pin: bool) -> tuple[Layout, Any]:
-        """Where the samples are, and the batch transform if there is one."""
-        for name in ("_get_iterator", "_index_sampler"):
-            if getattr(type(self), name) is not getattr(torch.utils.data.DataLoader, name):
-                raise Untranslatable(f"{type(self).__name__} has its own {name}")
-        if isinstance(self.dataset, torch.utils.data.IterableDataset):
-            raise Untranslatable(f"the data set, {type(self.dataset).__name__}, is an IterableDataset")
-        if self.batch_sampler is None:
-            raise Untranslatable("batch_size is None")
-        mixer = mixer_in(self.collate_fn)
-        if self.num_workers and self.worker_init_fn is not None and not only_seeds(self.worker_init_fn):
-            raise Untranslatable("its worker_init_fn may do more than seed NumPy and random")
-        if self._iterator is not None:
-            raise Untranslatable("its persistent workers have already started")
-        if (device := torch.empty(0).device).type != "cpu":
-            raise Untranslatable(f"the default device is {device}")
-        layout = Layout(self.dataset if self._lasting_dataset is None else self._lasting_dataset, pin)
-        if mixer is not None and any(source.kind != "float32" for source in layout.sources):
-            raise Untranslatable("its collate_fn mixes other things than float images")
-        return layout, mixer
+    def __iter__(self) -> Any:
+        if reason := self._fallback_reason():
+            message = f"feedline.torch.DataLoader is using PyTorch's loader, because {reason}"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+        return super().__iter__()
 
-    def _pins(self) -> bool:
-        if not self.pin_memory or torch.backends.mps.is_available():
-            return False
-        return bool(getattr(torch, "accelerator", torch.cuda).is_available())
+    def _get_iterator(self) -> Any:
+        return super()._get_iterator() if self._fallback_reason() else self._own_passes().start(self)
 
-    def _seeds(self) -> tuple[int, int]:
-        """The workers' seed, which PyTorch draws when it starts them, and the passes that they have made."""
-        lasting = self._lasting_seeds
-        seeds = (drawn_seed(self.generator), 0) if lasting is None else (lasting[0], lasting[1] + 1)
-        if self.persistent_workers:
-            self._lasting_seeds = seeds
-        return seeds
+    def _fallback_reason(self) -> str | None:
+        for kind in type(self).__mro__:
+            if "_get_iterator" in vars(kind) and kind not in (DataLoader, PyTorchsLoader):
+                return f"{kind.__name__} has its own _get_iterator"
+        if isinstance(self.dataset, torch.utils.data.IterDataPipe | torch.utils.data.MapDataPipe):
+            return "the data set is a DataPipe"
+        return None
 
-    def _left_a_batch(self, reason: str) -> None:
-        self._warn(f"left a batch to PyTorch, because {reason}", depth=5)
+    def _own_passes(self) -> "Passes":
+        if self._passes is None:
+            from feedline.torch.iterators import Passes  # With it come Numba and Pillow.
 
-    def _warn(self, message: str, depth: int = 3) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            warnings.warn(f"feedline.torch.DataLoader {message}", FallbackWarning, stacklevel=depth)
+            self._passes = Passes()
+        return self._passes
 
 
 def take_over(loader: Any) -> Any:
-    """Turn a loader that another library made, such as Accelerate's `prepare`, into a drop-in. Returns it."""
+    """Turn one loader that another library made, such as Accelerate's `prepare`, into a drop-in.
+
+    After `install`, and under `feedline run`, every loader is one already.
+
+    Parameters
+    ----------
+    loader : torch.utils.data.DataLoader
+        PyTorch's own loader, or one that Accelerate has prepared.
+
+    Returns
+    -------
+    torch.utils.data.DataLoader
+        The same object.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from feedline.torch import DataLoader, take_over
+    >>> isinstance(take_over(torch.utils.data.DataLoader(range(4))), DataLoader)
+    True
+    """
     inner = getattr(loader, "base_dataloader", loader)
-    if type(inner) is torch.utils.data.DataLoader:
+    if type(inner) is PyTorchsLoader:
         inner.__class__ = DataLoader
-    elif not isinstance(inner, DataLoader):
+    elif DataLoader not in type(inner).__mro__:
         raise TypeError(
             f"take_over needs PyTorch's own DataLoader or one that Accelerate prepared, not {type(inner).__name__}"
         )

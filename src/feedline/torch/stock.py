@@ -1,11 +1,6 @@
 """Telling PyTorch's and torchvision's own code from users', and reading their lists of numbers."""
 
-import argparse
 import array
-import contextlib
-import dis
-import functools
-import inspect
 import operator
 from typing import Any
 
@@ -14,12 +9,6 @@ import torch
 
 from feedline.aliases import Array
 from feedline.transforms.translation_rules import Untranslatable
-
-# What a function that only seeds a worker refers to. With `manual_seed` it would change torchvision's draws.
-_SEEDING = frozenset({"initial_seed", "random", "seed", "get_state"})
-_SEEDED = ("torch", "numpy", "numpy.random", "random")
-_ASSIGNING = ("STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF")
-_LIGHTNINGS_SEEDING = "utilities.seed.pl_worker_init_function"
 
 
 def origin(function: Any) -> str:
@@ -33,36 +22,6 @@ def attribute(dataset: Any, name: str) -> Any:
     if name not in vars(dataset) or isinstance(getattr(type(dataset), name, None), property):
         raise Untranslatable(f"{type(dataset).__name__}.{name} is not a plain attribute")
     return getattr(dataset, name)
-
-
-def only_seeds(function: Any) -> bool:
-    """Whether a `worker_init_fn` just seeds NumPy and `random`, as in PyTorch's notes on reproducibility."""
-    if origin(function.func if isinstance(function, functools.partial) else function).endswith(
-        _LIGHTNINGS_SEEDING
-    ):
-        return True
-    if not inspect.isfunction(function) or function.__code__.co_argcount != 1:
-        return False
-    code, known, values = function.__code__, {*_SEEDING, "int"}, outer_names(function)
-    for name, value in values.items():
-        if isinstance(value, argparse.Namespace):
-            known |= {option for option, setting in vars(value).items() if type(setting) is int}
-        elif type(value) is not int and not (inspect.ismodule(value) and value.__name__ in _SEEDED):
-            return False
-        known.add(name)
-    assigns = any(step.opname.startswith(_ASSIGNING) for step in dis.get_instructions(code))
-    return known.issuperset(code.co_names) and not assigns and not any(map(inspect.iscode, code.co_consts))
-
-
-def outer_names(function: Any) -> dict[str, Any]:
-    """The globals and the enclosing functions' variables that a function reads."""
-    code = function.__code__
-    read = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-    values = {name: function.__globals__[name] for name in read if name in function.__globals__}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # Not yet assigned.
-            values[name] = cell.cell_contents
-    return values
 
 
 def as_array(values: Any) -> Array | None:

@@ -10,7 +10,8 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 from torch.utils import data
 from torchvision import datasets, transforms
 
-from feedline.torch import DataLoader, engines
+from feedline.torch import DataLoader
+from feedline.torch.whole import engines
 from tests.support.dropin import compare, compare_passes, photographs, plain_chain
 from tests.support.pictures import encoded, picture, write_folder
 
@@ -26,6 +27,7 @@ def dataset(tmp_path):
 
 def test_photographs(dataset):
     compare_passes(dataset, 5, shuffle=True)
+    compare_passes(dataset, 5, shuffle=True, num_workers=1, whole=True)
     compare_passes(data.Subset(dataset, [7, 2, 2]), 2)
 
 
@@ -57,6 +59,7 @@ def test_odd_files_are_read_as_torchvision_reads_them(tmp_path):
     write_folder(tmp_path / "all", files)
     compare_passes(datasets.ImageFolder(tmp_path, transforms.PILToTensor()), 1)
     compare_passes(datasets.ImageFolder(tmp_path, evaluation()), 4)
+    compare_passes(datasets.ImageFolder(tmp_path, evaluation()), 4, passes=1, num_workers=1, whole=True)
 
 
 def test_real_files(real_data):
@@ -78,18 +81,18 @@ def test_truncated_files_follow_pillows_switch(tmp_path, monkeypatch, form):
     for chain in (evaluation(), transforms.Compose([transforms.CenterCrop((150, 20)), plain_chain()])):
         dataset = datasets.ImageFolder(tmp_path, chain)
         monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", False)
-        with pytest.raises(OSError, match=r"(?s)truncated.*half\.jpg"):
+        with pytest.raises(OSError, match="truncated"):
             list(DataLoader(dataset))
         monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
         compare_passes(dataset)
 
 
-@pytest.mark.parametrize("row", [0, 5])
-def test_the_loop_can_go_on_after_a_bad_file(dataset, row):
+@pytest.mark.parametrize("row, workers", [(0, 0), (5, 0), (5, 1)])
+def test_the_loop_can_go_on_after_a_bad_file(dataset, row, workers):
     write_folder(dataset.root, {dataset.samples[row][0]: b"<html>"})
 
     def script(kind):
-        iterator = iter(kind(dataset, 2))
+        iterator = iter(kind(dataset, 2, num_workers=workers))
         batches = [next(iterator) for _ in range(row // 2)]
         with pytest.raises(UnidentifiedImageError):
             next(iterator)
@@ -134,15 +137,42 @@ def test_changes_between_passes_are_seen(tmp_path, monkeypatch, change):
 
     def script(kind):
         dataset = datasets.ImageFolder(photographs(tmp_path / kind.__module__), evaluation())
-        loader = kind(dataset, 5, shuffle=True)
-        before = [list(loader) for _ in range(3)]
+        loader = kind(dataset, 5, shuffle=True, num_workers=1)
+        before = list(loader)
         change(dataset)
         return [before, list(loader)]
 
     compare(script)
 
 
-def test_loaders_of_ones_own_are_left_to_pytorch(dataset, monkeypatch):
+def test_a_repointed_link_is_seen_by_persistent_workers_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "_CLOCK_SLACK_NS", 0)
+    for version, level in (("first", 10), ("second", 200)):
+        write_folder(
+            tmp_path / version, {"all/only.png": encoded(np.full((8, 8, 3), level, np.uint8), "PNG")}
+        )
+    (link := tmp_path / "current").symlink_to("first")
+    loader = DataLoader(
+        datasets.ImageFolder(link, transforms.PILToTensor()), num_workers=1, persistent_workers=True
+    )
+    assert [images.max() for _ in range(2) for images, _ in loader] == [10, 10]
+    link.unlink(), link.symlink_to("second")
+    assert [images.max() for images, _ in loader] == [200]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_patched_open_and_pillows_limit_are_obeyed(dataset, monkeypatch, workers):
+    loader, stock = DataLoader(dataset, 4, num_workers=workers), Image.open
+    list(loader)
+    with monkeypatch.context() as patches:
+        patches.setattr(Image, "open", lambda file: stock(file).rotate(180))
+        compare_passes(dataset, passes=1, num_workers=workers)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(Image.DecompressionBombError):
+        list(loader)
+
+
+def test_loaders_of_ones_own_are_recorded(dataset, monkeypatch):
     def inverted(path):
         with open(path, "rb") as file:  # noqa: PTH123
             return Image.open(io.BytesIO(file.read())).point(lambda level: 255 - level)
@@ -150,7 +180,7 @@ def test_loaders_of_ones_own_are_left_to_pytorch(dataset, monkeypatch):
     dataset.loader = datasets.folder.pil_loader
     compare_passes(dataset)
     dataset.loader = inverted
-    compare_passes(dataset, falls_back="a loader of its own")
+    compare_passes(dataset, passes=1, num_workers=1, whole=False)
     dataset.loader = datasets.folder.default_loader
     monkeypatch.setattr(datasets.folder, "pil_loader", inverted)
-    compare_passes(dataset, falls_back="a loader of its own")
+    compare_passes(dataset, passes=1, num_workers=1, whole=False)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils import data
 
-from feedline.torch import sampling
+from feedline.torch.whole import sampling
 from tests.support.dropin import cifar, compare, compare_passes
 
 ROWS = 50
@@ -133,9 +133,9 @@ def test_a_row_out_of_range_fails_at_its_own_batch(dataset):
             next(iterator)
         return [first, *iterator]
 
-    assert len(compare(script, "something other than rows")) == 2
+    assert len(compare(script)) == 2
 
 
 def test_indices_that_are_not_rows_are_left_to_pytorch():
     dataset = data.TensorDataset(torch.arange(ROWS))
-    compare_passes(dataset, 2, "something other than rows", sampler=[[0, 1], [2, 3], [9, 8]])
+    compare_passes(dataset, 2, sampler=[[0, 1], [2, 3], [9, 8]])

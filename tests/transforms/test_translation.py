@@ -14,8 +14,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 import feedline as fl
 from feedline import transforms as T
-from feedline.torch import DataLoader
-from tests.support.dropin import MEAN, STD, assert_equal, cifar, compare_passes
+from tests.support.dropin import MEAN, STD, assert_equal, cifar
 from tests.support.pictures import picture
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(ToTensor|Anti-alias)")
@@ -30,6 +29,24 @@ def dataset(tmp_path):
     dataset = cifar(tmp_path, 6)
     dataset.data = np.stack([picture(30, 41, seed) // 2 + 20 * seed for seed in range(6)])
     return dataset
+
+
+def translated(dataset, count=None, dtype="float32"):
+    """The images that a Loader gives for the data set's chain: all of them, or `count` of the first."""
+    images = dataset.data if count is None else dataset.data[:1].repeat(count, 0)
+    options = {
+        "transform": dataset.transform,
+        "dtype": dtype,
+        "framework": "torch",
+        "shuffle": False,
+        "seed": 0,
+    }
+    return next(iter(fl.Loader(fl.from_arrays(image=images), len(images), **options))).image
+
+
+def assert_translated(dataset, tolerance):
+    theirs = torch.stack([image for image, _ in dataset])
+    assert_equal(translated(dataset, dtype=theirs.dtype), theirs, tolerance)
 
 
 def chain_on(form, version, step):
@@ -92,13 +109,12 @@ def test_each_step_on_each_form_is_right_or_refused(dataset, version, name):
         step = make(version, 1 if form == "floats" else 255)
         dataset.transform = chain_on(form, version, step)
         if form not in forms:
-            assert "PyTorch's loader, because " + type(step).__name__ in DataLoader(dataset).explain()
+            with pytest.raises(TypeError, match=type(step).__name__):
+                translated(dataset)
             continue
         resizes = "Resize" in repr(step) and form == "bytes"
         tolerance = LEVEL if resizes or (name in WITHIN_A_LEVEL and form != "floats") else ROUNDING
-        ours, theirs = (next(iter(kind(dataset, 6))) for kind in (DataLoader, torch.utils.data.DataLoader))
-        assert DataLoader(dataset).explain().startswith("Feedline")
-        assert_equal(ours, theirs, tolerance)
+        assert_translated(dataset, tolerance)
 
 
 @pytest.mark.parametrize(
@@ -119,14 +135,13 @@ def test_each_step_on_each_form_is_right_or_refused(dataset, version, name):
 )
 def test_conversions(dataset, steps):
     dataset.transform = v1.Compose(steps)
-    compare_passes(dataset, tolerance=ROUNDING)
+    assert_translated(dataset, ROUNDING)
 
 
 @pytest.mark.parametrize("conversion", [v2.ToImage, v2.ToTensor])
 def test_noise_has_torchvisions_scale(dataset, conversion):
     dataset.transform = v2.Compose([conversion(), v2.GaussianNoise(0.25, 0)])
-    # With a worker, the draws that torchvision makes do not move the global generator on.
-    compare_passes(dataset, tolerance=ROUNDING, passes=1, num_workers=1)
+    assert_translated(dataset, ROUNDING)
 
 
 class Upside(v1.RandomHorizontalFlip):
@@ -165,34 +180,10 @@ def _patched():
         ([v2.ToImage(), v2.Pad(2, {tv_tensors.Image: 99, "others": 0})], "fill"),
     ],
 )
-def test_what_is_not_exact_is_left_to_pytorch(dataset, steps, reason):
+def test_what_is_not_exact_is_refused(dataset, steps, reason):
     dataset.transform = v1.Compose(steps)
-    compare_passes(dataset, falls_back=reason)
-
-
-@pytest.mark.filterwarnings("ignore::feedline.torch.FallbackWarning")
-@pytest.mark.parametrize(
-    "steps",
-    [
-        [],
-        [v1.Resize(8)],
-        [v1.Normalize(MEAN, STD)],
-        [v1.ToTensor(), v1.ToTensor()],
-        [v1.ToTensor(), T.Resize(8)],
-    ],
-)
-def test_a_chain_that_fails_under_pytorch_fails(dataset, steps):
-    dataset.transform = v1.Compose(steps)
-    with pytest.raises(TypeError):
-        list(DataLoader(dataset))
-
-
-def test_another_default_dtype_is_left_to_pytorch(dataset):
-    torch.set_default_dtype(torch.float64)
-    try:
-        compare_passes(dataset, falls_back="float64")
-    finally:
-        torch.set_default_dtype(torch.float32)
+    with pytest.raises((TypeError, ValueError), match=reason):
+        translated(dataset)
 
 
 RANDOM = {
@@ -220,11 +211,8 @@ def test_random_chains_give_torchvisions_images_as_often(tmp_path, version, name
     dataset = cifar(tmp_path, 1, version.Compose([*RANDOM[name](version), version.PILToTensor()]))
     dataset.data = picture(10, 12, noise=60)[None] // 2 + np.arange(12, dtype=np.uint8)[:, None] * 9
     torch.manual_seed(0)
-    assert DataLoader(dataset).explain().startswith("Feedline")
-    ours, theirs = (
-        Counter(image.tobytes() for image in next(iter(kind(dataset, count, sampler=[0] * count)))[0].numpy())
-        for kind, count in [(DataLoader, 40_000), (torch.utils.data.DataLoader, 1000)]
-    )
+    ours = Counter(image.tobytes() for image in translated(dataset, 40_000, "uint8").numpy())
+    theirs = Counter(dataset[0][0].numpy().tobytes() for _ in range(1000))
     assert sum(count for image, count in theirs.items() if image not in ours) <= 2
     common = [image for image, count in ours.items() if count >= 200]
     table = [[counts[image] for image in common] for counts in (ours, theirs)]
@@ -237,36 +225,8 @@ def test_random_chains_give_torchvisions_images_as_often(tmp_path, version, name
 def test_erasing_with_noise(dataset, version):
     dataset.data = np.zeros_like(dataset.data)
     dataset.transform = version.Compose([version.ToTensor(), version.RandomErasing(1, value="random")])
-    torch.manual_seed(0)
-    images, _ = next(iter(DataLoader(dataset, 6)))
+    images = translated(dataset)
     assert stats.kstest(images[images != 0], "norm").pvalue > 1e-4
-
-
-@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
-def test_draws_follow_the_seed_and_differ_by_sample_and_pass(tmp_path, options):
-    dataset = cifar(tmp_path, 1, v1.Compose([v1.ToTensor(), v1.RandomErasing(1, value="random")]))
-    other = cifar(tmp_path, 1, dataset.transform)
-
-    def passes(seed, rows, batch_size=4):
-        torch.manual_seed(seed)
-        loader = DataLoader(dataset + other, batch_size, sampler=rows, **options)
-        return torch.cat([images for _ in range(2) for images, _ in loader])
-
-    class OneByOne:
-        def __iter__(self):
-            return iter([0, 1] * 15)
-
-    first = passes(1, [0, 1] * 15)
-    assert torch.equal(first, passes(1, OneByOne(), 7))
-    assert len(torch.cat([first, passes(2, [0, 1] * 15)]).unique(dim=0)) == 120
-
-
-def test_without_workers_a_generator_decides_only_the_order(dataset):
-    dataset.transform = v1.Compose([v1.RandomCrop(8), v1.ToTensor()])
-    first, second = (
-        next(iter(DataLoader(dataset, 6, True, generator=torch.Generator().manual_seed(0)))) for _ in range(2)
-    )
-    assert torch.equal(first[1], second[1]) and not torch.equal(first[0], second[0])
 
 
 @pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
@@ -314,8 +274,7 @@ def test_torchvision_is_never_imported():
         except TypeError:
             assert "torch" not in sys.modules
         import torch
-        from feedline.torch import DataLoader
-        assert len(list(DataLoader(torch.utils.data.TensorDataset(torch.arange(9)), 2))) == 5
+                assert len(list(DataLoader(torch.utils.data.TensorDataset(torch.arange(9)), 2))) == 5
         assert "torchvision" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True)

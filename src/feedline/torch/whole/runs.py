@@ -1,6 +1,5 @@
-"""A run of batches whose rows are known: from the sources' tensors and labels to PyTorch's lists."""
+"""A run of batches whose rows are known: from the holders' tensors and labels to PyTorch's lists."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
@@ -11,44 +10,43 @@ from torch.utils.data import default_collate
 from feedline.aliases import Array
 from feedline.errors import DataError
 from feedline.native.buffers import BufferPool
-from feedline.order import streams
 from feedline.order.steps import offsets_of
-from feedline.torch.layout import Layout, grouped
-from feedline.torch.sampling import Block
-from feedline.torch.sources import Images, Listed, parts_of, tensors_of
 from feedline.torch.stock import wrapped
+from feedline.torch.whole.engines import Listed
+from feedline.torch.whole.holders import ImageHolder, parts_of, tensors_of
+from feedline.torch.whole.row_map import RowMap, grouped
+from feedline.torch.whole.sampling import Batches
 
 
 class Run:
-    def __init__(self, layout: Layout, block: Block, key: np.uint64, position: int) -> None:
-        """`position` is that of the block's first sample in the pass, which its random draws depend on."""
-        self._layout, self.block, self._key, self._position = layout, block, key, position
-        self._bounds = offsets_of(block.counts)
+    def __init__(self, row_map: RowMap, drawn: Batches) -> None:
+        self._row_map, self._drawn = row_map, drawn
+        self._bounds = offsets_of(drawn.counts)
         self._schedules: dict[int, Listed] = {}
         self._places: dict[int, Array] = {}
-        rows = None if block.rows.dtype == object else wrapped(block.rows, len(layout.rows))
+        rows = None if drawn.rows.dtype == object else wrapped(drawn.rows, len(row_map.rows))
         if rows is None:
             return
-        self._rows = layout.rows[rows]
-        self._owners = None if layout.owners is None else layout.owners[rows]
+        self._rows = row_map.rows[rows]
+        self._owners = None if row_map.owners is None else row_map.owners[rows]
         if self._owners is None:
-            keys = functools.partial(_keys, key, np.arange(position, position + len(rows)))
-            self._schedules[0] = Listed(self._rows, block.counts, keys)
+            self._schedules[0] = Listed(self._rows, drawn.counts, drawn.keys)
             return
         for owner, at in grouped(self._owners):
             counts = np.diff(at.searchsorted(self._bounds))
-            keys = functools.partial(_keys, key, position + at)
-            self._schedules[owner], self._places[owner] = Listed(self._rows[at], counts[counts > 0], keys), at
+            self._schedules[owner], self._places[owner] = (
+                Listed(self._rows[at], counts[counts > 0], drawn.keys[at]),
+                at,
+            )
 
     def __len__(self) -> int:
-        return len(self.block.counts)
+        return len(self._drawn.counts)
 
     def indices(self, batch: int) -> list[Any]:
-        return self.block.rows[self._bounds[batch] : self._bounds[batch + 1]].tolist()
+        return self._drawn.rows[self._bounds[batch] : self._bounds[batch + 1]].tolist()
 
     def starting_at(self, batch: int) -> "Run":
-        done, rest = self.block.split(batch)
-        return Run(self._layout, rest, self._key, self._position + len(done.rows))
+        return Run(self._row_map, self._drawn.split(batch)[1])
 
     def precede(self, later: "Run") -> None:
         """Let the threads go on into `later`."""
@@ -58,14 +56,14 @@ class Run:
     def batches(self) -> Iterator[list[Any]]:
         if not self._schedules:
             raise DataError("the sampler gave something other than rows of the data set")
-        sources = self._layout.sources
-        tensors = {owner: sources[owner].batches(schedule) for owner, schedule in self._schedules.items()}
-        are_images = isinstance(sources[0], Images)
+        holders = self._row_map.holders
+        tensors = {owner: holders[owner].batches(schedule) for owner, schedule in self._schedules.items()}
+        are_images = isinstance(holders[0], ImageHolder)
         fields = self._merged(tensors, are_images) if len(tensors) > 1 else next(iter(tensors.values()))
         return map(list, zip(fields, self._labels(), strict=True) if are_images else fields)
 
     def _merged(self, tensors: dict[int, Iterator[Any]], are_images: bool) -> Iterator[Any]:
-        """Each source has loaded its share of each batch."""
+        """Each holder has loaded its share of each batch."""
         shares: list[list[tuple[Iterator[Any], Array]]] = [[] for _ in range(len(self))]
         for owner, at in self._places.items():
             batch_of = self._bounds.searchsorted(at, "right") - 1
@@ -83,8 +81,8 @@ class Run:
     def _labels(self) -> Iterator[Any]:
         """A generator, so that the threads have started on the pixels before any label is read."""
         whole, parts = np.empty(len(self._rows), np.int64), parts_of(self._bounds)
-        for source, rows, at in self._by_source(slice(None)):
-            if (labels := source.label_array(rows)) is None:
+        for holder, rows, at in self._by_source(slice(None)):
+            if (labels := holder.label_array(rows)) is None:
                 yield from map(self._collated, parts)
                 return
             whole[at] = labels
@@ -92,20 +90,16 @@ class Run:
 
     def _collated(self, part: slice) -> Any:
         if self._owners is None:
-            return default_collate(cast(Images, self._layout.sources[0]).labels(self._rows[part]))
+            return default_collate(cast(ImageHolder, self._row_map.holders[0]).labels(self._rows[part]))
         labels = np.empty(part.stop - part.start, object)
-        for source, rows, at in self._by_source(part):
-            labels[at] = np.fromiter(source.labels(rows), object)
+        for holder, rows, at in self._by_source(part):
+            labels[at] = np.fromiter(holder.labels(rows), object)
         return default_collate(tuple(labels))
 
-    def _by_source(self, part: slice) -> Iterator[tuple[Images, Array, Any]]:
+    def _by_source(self, part: slice) -> Iterator[tuple[ImageHolder, Array, Any]]:
         groups: Any = [(0, slice(None))] if self._owners is None else grouped(self._owners[part])
         for owner, at in groups:
-            yield cast(Images, self._layout.sources[owner]), self._rows[part][at], at
-
-
-def _keys(key: np.uint64, positions: Array, part: slice) -> Array:
-    return streams.keys_at(key, positions[part])
+            yield cast(ImageHolder, self._row_map.holders[owner]), self._rows[part][at], at
 
 
 def _interleaved(pieces: Sequence[Any], places: list[Array], pool: BufferPool) -> Any:

@@ -19,24 +19,31 @@ _ROWS_AT_ONCE = 1 << 18
 _PYTORCHS_ROWS_AT_ONCE = 32
 
 
-class Block(NamedTuple):
+class Batches(NamedTuple):
     """Consecutive batches."""
 
     rows: Array
     """int64; or the sampler's own objects, where they are not row numbers."""
     counts: Array
+    keys: Array
+    """What the workers draw for each row. It is filled in after the sampler has spoken."""
 
     @classmethod
-    def joined(cls, blocks: "list[Block]") -> "Block":
-        return blocks[0] if len(blocks) == 1 else cls(*map(np.concatenate, zip(*blocks, strict=True)))
+    def of(cls, rows: Array, counts: Array) -> "Batches":
+        return cls(rows, counts, np.zeros(len(rows), np.uint64))
 
-    def split(self, batches: int) -> "tuple[Block, Block]":
+    @classmethod
+    def joined(cls, parts: "list[Batches]") -> "Batches":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def split(self, batches: int) -> "tuple[Batches, Batches]":
         rows = int(self.counts[:batches].sum())
-        return Block(self.rows[:rows], self.counts[:batches]), Block(self.rows[rows:], self.counts[batches:])
+        first = Batches(self.rows[:rows], self.counts[:batches], self.keys[:rows])
+        return first, Batches(self.rows[rows:], self.counts[batches:], self.keys[rows:])
 
 
-def blocks_of(batch_sampler: Any) -> Iterator[Block]:
-    """Like `iter(batch_sampler)`. Asking for a block has the effects of asking for its first batch."""
+def batches_of(batch_sampler: Any) -> Iterator[Batches]:
+    """Like `iter(batch_sampler)`. Asking for several batches has the effects of asking for the first."""
     if origin(getattr(type(batch_sampler), "__iter__", None)) == _SAMPLERS + "BatchSampler.__iter__":
         sampler = batch_sampler.sampler
         draw = _DRAWS.get(origin(getattr(type(sampler), "__iter__", None)))
@@ -49,14 +56,14 @@ def blocks_of(batch_sampler: Any) -> Iterator[Block]:
                 runs, batch_sampler.batch_size, batch_sampler.drop_last, 0 if seen else _ROWS_AT_ONCE
             )
     if type(batch_sampler) in (list, tuple):
-        return iter([Block.joined(list(map(_block, batch_sampler)))] if batch_sampler else [])
-    return map(_block, batch_sampler)
+        return iter([Batches.joined(list(map(_single, batch_sampler)))] if batch_sampler else [])
+    return map(_single, batch_sampler)
 
 
-def _block(batch: Any) -> Block:
+def _single(batch: Any) -> Batches:
     batch = batch if hasattr(batch, "__getitem__") else list(batch)
     rows = _rows(batch)
-    return Block(rows if len(rows) else rows.astype(object), np.array([len(rows)]))
+    return Batches.of(rows if len(rows) else rows.astype(object), np.array([len(rows)]))
 
 
 def _rows(values: Any) -> Array:
@@ -64,7 +71,7 @@ def _rows(values: Any) -> Array:
     return np.fromiter(values, object) if rows is None else rows
 
 
-def _batched(runs: Iterable[Array], size: int, drop_last: bool, least: int) -> Iterator[Block]:
+def _batched(runs: Iterable[Array], size: int, drop_last: bool, least: int) -> Iterator[Batches]:
     """Draw until there is a batch and at least `least` rows, and then give out all whole batches."""
     held: list[Array] = []
     count = 0
@@ -74,10 +81,10 @@ def _batched(runs: Iterable[Array], size: int, drop_last: bool, least: int) -> I
         if count >= max(size, least):
             rows, whole = np.concatenate(held), count - count % size
             held, count = [rows[whole:]], count - whole
-            yield Block(rows[:whole], np.full(whole // size, size))
+            yield Batches.of(rows[:whole], np.full(whole // size, size))
     count -= count % size if drop_last else 0
     if count:
-        yield Block(np.concatenate(held)[:count], np.minimum(count - np.arange(0, count, size), size))
+        yield Batches.of(np.concatenate(held)[:count], np.minimum(count - np.arange(0, count, size), size))
 
 
 def _listed(rows: Array, sampler: Any) -> Iterator[Array]:

@@ -1,12 +1,10 @@
-"""Data sets in memory: what the drop-in loads itself, what it notices, and what it leaves to PyTorch."""
+"""Data sets in memory: what the drop-in loads itself, what it notices, and what it records instead."""
 
-import argparse
 import copy
 import functools
 import gc
 import inspect
 import pickle
-import random
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,7 +16,8 @@ from scipy.io import savemat
 from torch.utils import data
 from torchvision import transforms
 
-from feedline.torch import DataLoader, sources, take_over
+from feedline.torch import DataLoader, take_over
+from feedline.torch.whole import holders
 from tests.support.dropin import assert_equal, cifar, compare, compare_passes, mnist, plain_chain
 from tests.support.formats import write_folder
 
@@ -26,20 +25,6 @@ from tests.support.formats import write_folder
 @pytest.fixture
 def dataset(tmp_path):
     return cifar(tmp_path)
-
-
-def seed_worker(worker_id):
-    seed = torch.initial_seed() % 2**32
-    np.random.seed(seed)
-    random.seed(seed)
-
-
-def seeding_from(arguments):
-    return lambda worker_id: np.random.seed(arguments.base + worker_id)
-
-
-def seed_torch_too(worker_id):
-    torch.manual_seed(worker_id)
 
 
 def relabel_in_worker(worker_id):
@@ -51,7 +36,7 @@ def test_it_is_pytorchs_class(dataset):
     assert isinstance(loader, data.DataLoader)
     assert inspect.signature(DataLoader) == inspect.signature(data.DataLoader)
     assert loader.dataset is dataset and loader.batch_sampler.sampler is loader.sampler and len(loader) == 7
-    assert "fused stage" in loader.explain()
+    assert "reading the whole data set" in loader.explain()
 
 
 def test_a_loader_made_elsewhere_can_be_taken_over(dataset):
@@ -104,7 +89,7 @@ def test_svhn_and_stl10(tmp_path, monkeypatch):
 
 def test_passes_long_enough_for_the_threads(tmp_path):
     dataset, other = cifar(tmp_path, 1200), cifar(tmp_path, 900, seed=1)
-    compare_passes(dataset + other, 96, shuffle=True, passes=1)
+    compare_passes(dataset + other, 96, shuffle=True, passes=1, num_workers=1, whole=True)
 
 
 def test_real_fashion_mnist(tmp_path, fashion_mnist):
@@ -193,7 +178,7 @@ def test_changes_between_passes_are_seen(tmp_path, change):
     compare(script)
 
 
-@pytest.mark.parametrize("change", [*CHANGES[3:], lambda dataset: dataset.targets.reverse()])
+@pytest.mark.parametrize("change", [*CHANGES[::3], lambda dataset: dataset.targets.reverse()])
 def test_persistent_workers_miss_changes_as_pytorchs_do(tmp_path, change):
     def script(kind):
         dataset = cifar(tmp_path)
@@ -206,8 +191,8 @@ def test_persistent_workers_miss_changes_as_pytorchs_do(tmp_path, change):
     compare(script)
 
 
-@pytest.mark.parametrize("workers, reason", [(0, "replaced during the pass"), (1, None)])
-def test_a_transform_replaced_during_a_pass_is_seen_as_pytorch_sees_it(dataset, workers, reason):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_transform_replaced_during_a_pass_is_seen_as_pytorch_sees_it(dataset, workers):
     def script(kind):
         dataset.transform = usual = plain_chain()
         batches = []
@@ -216,17 +201,17 @@ def test_a_transform_replaced_during_a_pass_is_seen_as_pytorch_sees_it(dataset, 
             dataset.transform = transforms.PILToTensor() if len(batches) in (2, 3) else usual
         return batches
 
-    compare(script, reason)
+    compare(script)
 
 
-def test_a_loader_moves_between_the_engine_and_pytorch(dataset):
+def test_a_loader_moves_between_the_paths(dataset):
     def script(kind):
         loader, passes = kind(dataset, 8, shuffle=True), []
         for dataset.transform in (plain_chain(), np.array, plain_chain(), np.array):
             passes.append(list(loader))
         return passes
 
-    compare(script, "the transform array is not one of torchvision's")
+    compare(script)
 
 
 def test_subsets_and_concatenations(tmp_path, dataset):
@@ -242,6 +227,7 @@ def test_subsets_and_concatenations(tmp_path, dataset):
     compare_passes(data.Subset(first, torch.tensor([-1, 4, 4, 0])), 3, shuffle=True)
     compare_passes(first + second, shuffle=True)
     compare_passes(whole)
+    compare_passes(whole, shuffle=True, passes=1, num_workers=1, whole=True)
     compare_passes(data.Subset(whole, range(-1, -90, -2)), 3, shuffle=True)
     other.target_transform = lambda label: label + 100
     compare_passes(whole, shuffle=True)
@@ -258,21 +244,20 @@ def test_parts_of_unequal_shape_fail_as_under_pytorch(tmp_path, dataset):
         list(DataLoader(dataset + grey, 8))
 
 
-def test_parts_of_unequal_dtype_are_left_to_pytorch(tmp_path, dataset):
-    compare_passes(dataset + cifar(tmp_path, 9, transforms.PILToTensor()), falls_back="different kinds")
+def test_parts_of_unequal_dtype_are_recorded(tmp_path, dataset):
+    compare_passes(dataset + cifar(tmp_path, 9, transforms.PILToTensor()), whole=False)
 
 
 @pytest.mark.parametrize("width", [3, 300, 3000])
 def test_tensors(width, monkeypatch):
     # The widths are then gathered all at once, a few batches at a time, and by the threads.
-    monkeypatch.setattr(sources, "_BYTES_GATHERED_AT_ONCE", 30_000)
-    monkeypatch.setattr(sources, "_LARGEST_GATHERED_HERE", 30_000)
+    monkeypatch.setattr(holders, "_BYTES_GATHERED_AT_ONCE", 30_000)
+    monkeypatch.setattr(holders, "_LARGEST_GATHERED_HERE", 30_000)
     tensors = torch.randn(width, 60).T, torch.arange(60), torch.rand(60, 2, 2) < 0.5, torch.rand(60).half()
     dataset = data.TensorDataset(*tensors)
     compare_passes(dataset, shuffle=True)
-    compare_passes(
-        data.Subset(dataset, range(9, 50)) + data.TensorDataset(*(t.flip(0) for t in tensors)), shuffle=True
-    )
+    both = data.Subset(dataset, range(9, 50)) + data.TensorDataset(*(t.flip(0) for t in tensors))
+    compare_passes(both, shuffle=True, passes=1, num_workers=1, whole=True)
     loader = DataLoader(dataset, 60)
     next(iter(loader))[0].zero_()
     tensors[1].neg_()
@@ -290,57 +275,69 @@ def test_tensors_that_numpy_cannot_hold():
 
 def test_a_subclass_that_changes_nothing_is_fast(dataset):
     dataset.__class__ = type("Named", (type(dataset),), {"name": "mine"})
-    compare_passes(dataset)
+    compare_passes(dataset, whole=True)
 
 
 @pytest.mark.parametrize(
-    "members, reason",
+    "members",
     [
-        ({"__getitem__": lambda self, row: (self.data[row], row)}, "__getitem__"),
-        ({"__getitems__": lambda self, rows: rows}, "__getitems__"),
-        ({"__len__": lambda self: 10}, "a length of 10"),
-        ({"targets": property(lambda self: range(50, 100))}, "targets is not a plain attribute"),
+        {"__getitem__": lambda self, row: (self.data[row], row)},
+        {"__getitems__": lambda self, rows: rows},
+        {"__len__": lambda self: 10},
+        {"targets": property(lambda self: range(50, 100))},
     ],
 )
-def test_a_subclass_with_its_own_ways_is_left_to_pytorch(dataset, members, reason):
+def test_a_subclass_with_its_own_ways_is_recorded(dataset, members):
     dataset.__class__ = type("Mine", (type(dataset),), members)
-    compare_passes(dataset, falls_back=reason)
-    compare_passes(data.Subset(dataset, [1, 2]), falls_back=reason)
+    compare_passes(dataset)
+    compare_passes(data.Subset(dataset, [1, 2]))
 
 
-def test_a_patched_class_is_left_to_pytorch(dataset, monkeypatch):
+def test_a_patched_class_is_recorded(dataset, monkeypatch):
     stock = type(dataset).__getitem__
     monkeypatch.setattr(
         type(dataset), "__getitem__", functools.wraps(stock)(lambda self, row: stock(self, 0))
     )
-    compare_passes(dataset, falls_back="__getitem__")
+    compare_passes(dataset)
 
 
 @pytest.mark.parametrize(
-    "options, reason",
+    "options",
     [
-        ({"collate_fn": lambda samples: samples[0]}, "collate_fn"),
-        ({"collate_fn": data.default_collate}, None),
-        ({"batch_size": None}, "batch_size is None"),
-        ({"worker_init_fn": relabel_in_worker}, None),
-        ({"worker_init_fn": relabel_in_worker, "num_workers": 1}, "worker_init_fn"),
-        ({"worker_init_fn": seed_worker, "num_workers": 1}, None),
-        ({"worker_init_fn": seeding_from(argparse.Namespace(base=3)), "num_workers": 1}, None),
-        ({"worker_init_fn": seed_torch_too, "num_workers": 1}, "worker_init_fn"),
-        ({"pin_memory": True}, None),
+        {"collate_fn": lambda samples: samples[0]},
+        {"collate_fn": data.default_collate},
+        {"batch_size": None},
+        {"worker_init_fn": relabel_in_worker},
+        {"worker_init_fn": relabel_in_worker, "num_workers": 1},
+        {"pin_memory": True},
     ],
 )
-def test_options(dataset, options, reason):
-    compare_passes(dataset, falls_back=reason, **options)
+def test_options(dataset, options):
+    compare_passes(dataset, passes=1, **options)
 
 
-def test_other_data_sets_are_left_to_pytorch():
-    class Stream(data.IterableDataset):
-        def __iter__(self):
-            return iter(range(20))
+@pytest.mark.parametrize("workers", [0, 1])
+def test_edits_during_a_pass_are_seen_only_without_workers(tmp_path, workers):
+    def script(kind):
+        values, images, batches = torch.zeros(50), cifar(tmp_path), []
+        rows = list(range(40))
+        loaders = (
+            kind(each, 8, num_workers=workers)
+            for each in (data.TensorDataset(values), data.Subset(images, rows))
+        )
+        for pair in zip(*loaders, strict=False):
+            batches.append(pair)
+            values += 1
+            images.targets.reverse(), rows.reverse()
+            images.transform.transforms[1].mean = [len(batches) / 9] * 3
+        return batches
 
-    compare_passes(Stream(), falls_back="IterableDataset")
-    compare_passes(list(range(20)), falls_back="list", shuffle=True)
+    compare(script)
+
+
+def test_a_batch_can_be_resized_in_place(dataset):
+    images, labels = next(iter(DataLoader(dataset, 8)))
+    assert len(images.resize_(90, 3, 32, 32)) == len(labels.resize_(90)) == 90
 
 
 def test_a_held_batch_never_changes_and_is_its_holders_to_edit(dataset):

@@ -1,0 +1,67 @@
+"""Which thread is recording, and what it has deferred so far."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.torch.recording import rendering
+from feedline.torch.recording.notes import Notes
+from feedline.torch.recording.records import Original, Record
+
+
+class Recording:
+    """The state of one pass over a data set, in one process."""
+
+    def __init__(self, thread_count: int) -> None:
+        self.thread_count, self.notes = thread_count, Notes()
+        self.images: list[weakref.ref[Any]] = []
+        self.tensors: list[weakref.ref[Any]] = []
+        self.forces_views_in_turn = False
+        """Whether the data set has needed pixels of one file more than once."""
+
+
+class _Current(threading.local):
+    recording: Recording | None = None
+
+
+current = _Current()
+
+
+@contextlib.contextmanager
+def recording_into(recording: Recording | None) -> Iterator[None]:
+    """With None, Pillow and torchvision behave as ever within the block."""
+    outer, current.recording = current.recording, recording
+    try:
+        yield
+    finally:
+        current.recording = outer
+
+
+def fulfil_early(requests: list[rendering.Request]) -> None:
+    """Render now, for code that is about to touch the pixels."""
+    recording = current.recording
+    with recording_into(None):
+        for request in requests:
+            if recording is not None:
+                recording.notes.add_forced(request.record)
+            _decode_if_shared(request.record, recording)
+        rendering.fulfil(requests, recording.thread_count if recording else 1)
+
+
+def _decode_if_shared(record: Record, recording: Recording | None) -> None:
+    """Views that are forced one after another would each decode their own part of the file."""
+    original: Original = record.original
+    if original.array is not None:
+        return
+    if recording is not None:
+        recording.forces_views_in_turn |= original.is_used
+    if original.is_used or (recording is not None and recording.forces_views_in_turn):
+        width, height = original.size
+        array = np.empty((height, width, record.channels), np.uint8)
+        whole = Record(original, (), original.size, "RGB" if record.channels == 3 else "L", record.channels)
+        rendering.fulfil([rendering.Request(whole, None, array.ctypes.data, True, array)], 1)
+        original.array = array

@@ -1,0 +1,96 @@
+"""torchvision's commonest steps without their layers of Python, which is most of what a small image costs.
+
+Each makes the draws that torchvision's own class makes, and declines before drawing.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from feedline.torch.recording import images, libraries, tensors, vision_calls
+from feedline.torch.recording.patches import Patch
+from feedline.torch.recording.pillow_calls import BLACK, four_sides, padded
+from feedline.transforms import plans as p
+
+_TRANSFORMS = "torchvision.transforms.transforms"
+_MIRROR = ("flip", None, (p.FLIP_COLUMNS,))
+
+
+def patches() -> list[Patch]:
+    return _patches() if _TRANSFORMS in sys.modules and libraries.are_untouched() else []
+
+
+@functools.cache
+def _patches() -> list[Patch]:
+    module = sys.modules[_TRANSFORMS]
+    shortcuts = {
+        module.RandomCrop: _random_crop,
+        module.RandomHorizontalFlip: _random_flip,
+        module.Normalize: _normalize,
+    }
+    compose = functools.partial(_compose, shortcuts)
+    return [
+        Patch(module.Compose, "__call__", compose, passes_errors_on=True),
+        Patch(torch, "tensor", _tensor),
+    ]
+
+
+def _compose(shortcuts: dict[type, Callable[[Any, Any], Any]], chain: Any, img: Any) -> Any:
+    for step in chain.transforms:
+        shortcut, result = shortcuts.get(type(step)), None
+        if shortcut is not None and not (
+            step._forward_hooks or step._forward_pre_hooks or _has_own_methods(step)
+        ):
+            result = shortcut(step, img)
+        img = step(img) if result is None else result
+    return img
+
+
+def _has_own_methods(step: Any) -> bool:
+    return "forward" in step.__dict__ or "get_params" in step.__dict__
+
+
+def _random_crop(step: Any, image: Any) -> Any:
+    is_usual = type(step.padding) is int and step.fill == 0 and step.padding_mode == "constant"
+    if not is_usual or step.pad_if_needed or type(image) is not images.DeferredImage:
+        return None
+    record = images.pending_record(image)
+    record = record and padded(record, four_sides(step.padding), "constant", BLACK)
+    height, width = step.size
+    if record is None or not (0 < height < record.size[1] and 0 < width < record.size[0]):
+        return None
+    top = torch.randint(record.size[1] - height + 1, ()).item()
+    left = torch.randint(record.size[0] - width + 1, ()).item()
+    return images.deferred(
+        record.then(("crop", None, (top, left, height, width)), (width, height)), image.info
+    )
+
+
+def _random_flip(step: Any, image: Any) -> Any:
+    if type(image) is not images.DeferredImage or (record := images.pending_record(image)) is None:
+        return None
+    is_flipped = torch.rand(()).item() < _as_compared(step.p, torch.get_default_dtype())
+    return images.deferred(record.then(_MIRROR), image.info) if is_flipped else image
+
+
+@functools.lru_cache(64)
+def _as_compared(probability: float, dtype: torch.dtype) -> float:
+    """PyTorch rounds a number to the dtype of the tensor that it is compared with."""
+    return torch.as_tensor(np.float64(probability), device="cpu").to(dtype).item()
+
+
+def _normalize(step: Any, tensor: Any) -> Any:
+    if type(step.mean) not in (list, tuple) or type(step.std) not in (list, tuple):
+        return None
+    result = vision_calls.normalize(tensor, step.mean, step.std, step.inplace)
+    return None if result is NotImplemented else result
+
+
+def _tensor(data: Any, *arguments: Any, **named: Any) -> Any:
+    """Federated scripts copy each image so."""
+    is_plain_copy = type(data) is tensors.DeferredTensor and not arguments and not named
+    return tensors.copy_of(data) if is_plain_copy and tensors.is_pending(data) else NotImplemented

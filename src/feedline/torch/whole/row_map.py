@@ -1,0 +1,103 @@
+"""Subsets and concatenations undone: for each row of a loader's data set, its holder and its row there."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.aliases import Array
+from feedline.order.steps import offsets_of
+from feedline.torch.stock import attribute, origin, whole_numbers, wrapped
+from feedline.torch.whole.holders import HOLDERS, Holder
+from feedline.transforms.translation_rules import Untranslatable
+
+_SUBSET, _CONCAT = "torch.utils.data.dataset.Subset.", "torch.utils.data.dataset.ConcatDataset."
+
+Found = tuple[Any, Array, Array]
+"""A data set that holds samples, some rows of it, and their places in the outermost data set."""
+
+
+class RowMap:
+    holders: list[Holder]
+    rows: Array
+    owners: Array | None
+    """Each row's place in `holders`. None where there is only one."""
+
+    def __init__(self, dataset: Any, is_lasting: bool) -> None:
+        """It keeps the data set as workers would, for one pass or, with `is_lasting`, for all."""
+        _getter(dataset)
+        self.dataset, everything = dataset, np.arange(len(dataset))
+        groups: dict[int, list[Found]] = {}
+        for found in _walk(dataset, everything, everything):
+            groups.setdefault(id(found[0]), []).append(found)
+        self.holders, self.rows, self._held = [], np.empty_like(everything), list[Array]()
+        self.owners = np.empty_like(everything) if len(groups) > 1 else None
+        for group in groups.values():
+            (inner, *_), *pieces = zip(*group, strict=True)
+            rows, places = map(np.concatenate, pieces)
+            self.rows[places] = rows
+            if self.owners is not None:
+                self.owners[places] = len(self.holders)
+            self.holders.append(HOLDERS[_getter(inner)](inner))
+            self._held.append(rows)
+        if len({holder.kind for holder in self.holders}) != 1:
+            raise Untranslatable("the data set is empty, or its parts give different kinds of tensor")
+        for holder in self.holders:
+            holder.fork(is_lasting)
+
+    def begin_pass(self, pin_memory: bool) -> None:
+        for holder, rows in zip(self.holders, self._held, strict=True):
+            holder.begin_pass(rows, pin_memory)
+
+
+def holder_of(dataset: Any, asked: Array) -> tuple[Holder, Array]:
+    """The one data set that holds all the rows asked for, as it is now, and those rows there."""
+    _getter(dataset)
+    rows = wrapped(asked, len(dataset))
+    found = [] if rows is None else list(_walk(dataset, rows, rows))
+    if len(found) != 1:
+        raise Untranslatable("a batch does not lie within one data set")
+    inner, rows, _ = found[0]
+    return HOLDERS[_getter(inner)](inner), rows
+
+
+def grouped(owners: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct owner, with the rising places at which it occurs."""
+    # On 16 bits, a stable sort is a radix sort.
+    order = (owners.astype(np.uint16) if owners.max(initial=0) < 1 << 16 else owners).argsort(kind="stable")
+    bounds = offsets_of(np.bincount(owners))
+    for owner in np.flatnonzero(np.diff(bounds)).tolist():
+        yield owner, order[bounds[owner] : bounds[owner + 1]]
+
+
+def _walk(dataset: Any, rows: Array, places: Array) -> Iterator[Found]:
+    getter, name = _getter(dataset), type(dataset).__name__
+    if not len(rows):
+        return
+    if getter in HOLDERS:
+        yield dataset, rows, places
+    elif getter.startswith(_SUBSET):
+        indices, inner = attribute(dataset, "indices"), attribute(dataset, "dataset")
+        _getter(inner)
+        chosen = whole_numbers(indices, rows) if len(indices) == len(dataset) else None
+        if chosen is None or (chosen := wrapped(chosen, len(inner))) is None:
+            raise Untranslatable(f"{name}.indices are not all rows of its data set")
+        yield from _walk(inner, chosen, places)
+    else:
+        parts = attribute(dataset, "datasets")
+        bounds = offsets_of(np.array([len(part) for part in parts]))
+        if bounds[1:].tolist() != attribute(dataset, "cumulative_sizes") or bounds[-1] != len(dataset):
+            raise Untranslatable(f"the parts of {name} no longer add up to its length")
+        for part, at in grouped(bounds.searchsorted(rows, "right") - 1):
+            yield from _walk(parts[part], rows[at] - bounds[part], places[at])
+
+
+def _getter(dataset: Any) -> str:
+    """The origin of the data set's `__getitem__`, which must be one that we know."""
+    kind = type(dataset)
+    getter, many = origin(getattr(kind, "__getitem__", None)), getattr(dataset, "__getitems__", None)
+    if getter not in (*HOLDERS, _SUBSET + "__getitem__", _CONCAT + "__getitem__"):
+        raise Untranslatable(f"the data set, {kind.__name__}, has a __getitem__ that Feedline does not know")
+    if many and origin(many) != _SUBSET + "__getitems__":
+        raise Untranslatable(f"the data set, {kind.__name__}, has a __getitems__ of its own")
+    return getter
