@@ -1,6 +1,7 @@
 """What `help()` shows: every public callable describes each parameter, has real types, and an example that runs."""
 
 import doctest
+import enum
 import inspect
 import re
 
@@ -46,7 +47,7 @@ PUBLIC = public()
 
 
 def parameters_of(value):
-    if inspect.isclass(value) and issubclass(value, Exception):
+    if inspect.isclass(value) and issubclass(value, Exception | enum.Enum):
         return []
     return [each for each in inspect.signature(value).parameters.values() if each.name != "self"]
 

@@ -228,7 +228,7 @@ class Rounds(EngineFacade):
     def _transforms_of(self, client: Id) -> list[Transforms]:
         """For each bucket, or else just one list."""
         own = self._client_transform and self._client_transform(client)
-        return [[bucket, own, self._transform] for bucket in self._buckets or [None]]
+        return [[bucket, own, self._transform] for bucket in self._buckets] or [[own, self._transform]]
 
     def _chains_of(self, client: Id) -> list[Chain]:
         chains, pipeline = list(map(Chain, self._transforms_of(client))), self._engine.pipeline

@@ -18,6 +18,9 @@ SAMPLINGS = ("uniform", "size", "poisson")
 class Selection:
     """Draws positions among the clients that have rows."""
 
+    _count: int
+    _rate: float
+
     def __init__(self, clients: Clients, per_round: float, sampling: Any, replacement: bool) -> None:
         if not clients.sizes.any():
             raise ValueError("every client is empty, so there is nothing to draw")

@@ -4,9 +4,9 @@ They are enciphered with a key that only this user can read. So the user's own w
 the pickle alone gives nothing away.
 """
 
+import base64
 import contextlib
 import hashlib
-import hmac
 import multiprocessing
 import os
 import pickle
@@ -16,30 +16,30 @@ from typing import Any
 from feedline.io import locks
 from feedline.io.cache import space
 
-_KEY_BYTES = _TAG_BYTES = 32
+_KEY_BYTES = 32
 
 _keys: dict[Path, bytes] = {}
 
 
 def seal(value: object) -> bytes:
-    plain, key = pickle.dumps(value), _key()
-    tag = hmac.digest(key, plain, "sha256")
-    return tag + _masked(plain, key, tag)
+    return _cipher(_key()).encrypt(pickle.dumps(value))
 
 
 def unseal(sealed: bytes) -> Any:
     """None where the key is not to be had."""
-    tag = sealed[:_TAG_BYTES]
+    from cryptography.fernet import InvalidToken
+
     for key in {_key(), *_keys.values()}:
-        plain = _masked(sealed[_TAG_BYTES:], key, tag)
-        if hmac.compare_digest(tag, hmac.digest(key, plain, "sha256")):
-            return pickle.loads(plain)
+        with contextlib.suppress(InvalidToken):
+            return pickle.loads(_cipher(key).decrypt(sealed))
     return None
 
 
-def _masked(data: bytes, key: bytes, nonce: bytes) -> bytes:
-    stream = hashlib.shake_256(key + nonce).digest(len(data))
-    return bytes(a ^ b for a, b in zip(data, stream, strict=True))
+def _cipher(key: bytes) -> Any:
+    from cryptography.fernet import Fernet
+
+    # The key of multiprocessing may have any length.
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(key).digest()))
 
 
 def _key() -> bytes:

@@ -105,9 +105,8 @@ class FitBucket(Transform):
     def plan(self, planner: Planner) -> None:
         height, width = self.size
         scale = np.maximum(height / planner.heights, width / planner.widths)
-        planner.resize(
-            *(np.rint(side * scale).astype(np.int64) for side in (planner.heights, planner.widths)), BILINEAR
-        )
+        heights, widths = np.rint(np.array([planner.heights, planner.widths]) * scale).astype(np.int64)
+        planner.resize(heights, widths, BILINEAR)
         planner.crop((planner.heights - height) // 2, (planner.widths - width) // 2, height, width)
 
 

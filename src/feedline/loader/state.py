@@ -21,7 +21,7 @@ class State(NamedTuple):
     """The rank whose sampler that was, where the others each have their own."""
 
     def stored(self) -> dict[str, Any]:
-        stored = {"version": VERSION, **dict(zip(self._fields[:-2], self, strict=False))}
+        stored: dict[str, Any] = {"version": VERSION, **dict(zip(self._fields[:-2], self, strict=False))}
         if self.draw is not None:
             stored["sampler"] = {**self.draw.encoded(), "rank": self.drawn_by}
         return stored
