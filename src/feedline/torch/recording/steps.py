@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
 from feedline.aliases import Array
 from feedline.torch.recording.records import Record
-from feedline.transforms import degrading
+from feedline.transforms import box_blur
 from feedline.transforms import plans as p
 from feedline.transforms.arguments import fill_of
 from feedline.transforms.planner import Planner
@@ -143,7 +143,7 @@ def _jitter(image: Image.Image, _: None, operation: int, factor: float) -> Image
 
 
 def _plan_blur(planner: Planner, _: None, numbers: Array) -> None:
-    degrading.pillow_blur(planner, numbers[:, 0], numbers[:, 0])
+    box_blur.pillow_blur(planner, numbers[:, 0], numbers[:, 0])
 
 
 def _blur(image: Image.Image, _: None, radius: float) -> Image.Image:
