@@ -10,7 +10,6 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
 from feedline.aliases import Array
 from feedline.torch.recording.records import Record
-from feedline.transforms import box_blur
 from feedline.transforms import plans as p
 from feedline.transforms.arguments import fill_of
 from feedline.transforms.planner import Planner
@@ -142,10 +141,6 @@ def _jitter(image: Image.Image, _: None, operation: int, factor: float) -> Image
     return Image.merge("HSV", (turned, saturation, value)).convert(image.mode)
 
 
-def _plan_blur(planner: Planner, _: None, numbers: Array) -> None:
-    box_blur.pillow_blur(planner, numbers[:, 0], numbers[:, 0])
-
-
 def _blur(image: Image.Image, _: None, radius: float) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(radius))
 
@@ -166,5 +161,5 @@ STEP_KINDS = {
     "autocontrast": _in_place("autocontrast", lambda image, _, __: ImageOps.autocontrast(image)),
     "equalize": _in_place("equalize", lambda image, _, __: ImageOps.equalize(image)),
     "lookup": _in_place("lookup", lambda image, _, *table: image.point(table[: 256 * len(image.mode)])),
-    "blur": StepKind(Role.IN_PLACE, _plan_blur, _blur),
+    "blur": _in_place("pillow blur", _blur),
 }
