@@ -114,3 +114,11 @@ def test_jitter_is_the_same_after_a_resume():
     next(batches)
     second.load_state_dict(first.state_dict())
     assert [batch.target.tolist() for batch in second] == [batch.target.tolist() for batch in batches]
+
+
+def test_ids_edited_between_epochs_are_seen():
+    tokens = np.zeros(4001, np.int32)
+    loader = fl.Loader(Corpus(tokens).windows(4), 10)
+    for epoch in range(4):
+        tokens[:] = epoch
+        assert all((batch.input == epoch).all() for batch in loader)

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ class Mix(Sampler):
         if num_samples is not None and whole_number("num_samples", num_samples, 1) > _MOST_SAMPLES:
             raise ValueError(f"num_samples must be at most 10**15, not {num_samples:,}")
         # Sorted, so that the order does not depend on how the dict was written.
-        self.weights = {
+        self.weights: dict[Any, float] = {
             name: float(weight) for name, weight in sorted(weights.items(), key=lambda item: str(item[0]))
         }
         self.num_samples = None if num_samples is None else int(num_samples)

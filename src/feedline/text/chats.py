@@ -61,6 +61,10 @@ class Template:
     """A tokenizer's chat template. An answer is what the assistant writes, up to the token that ends its turn."""
 
     def __init__(self, tokenizer: Pretrained) -> None:
+        if getattr(tokenizer.tokenizer, "sanitize_control_tokens", False):
+            raise ValueError(
+                "the answers cannot be found in sanitised chats: turn off sanitize_control_tokens"
+            )
         self._tokenizer = tokenizer
         self.source = tokenizer.tokenizer.chat_template
         # Some tokenizers do not flag their end of turn as special, but all add it to the vocabulary.

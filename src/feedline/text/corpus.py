@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline.aliases import Array
+from feedline.columns.coerce import as_column
 from feedline.columns.column import IGNORE
 from feedline.columns.dense import DenseColumn
 from feedline.data.dataset import Dataset
@@ -23,7 +24,8 @@ class Corpus:
     Parameters
     ----------
     tokens : array-like
-        A flat array of ids, such as a memory map. It is neither copied nor written to.
+        A flat array of ids, such as a memory map. It is never written to, and copied only if it is strided or
+        of another byte order.
     vocab : Vocabulary, optional
         What the ids stand for. They are checked against its size.
 
@@ -36,7 +38,9 @@ class Corpus:
 
     def __init__(self, tokens: ArrayLike, vocab: Vocabulary | None = None) -> None:
         ids = tokens if isinstance(tokens, np.ndarray) else np.asarray(tokens)
-        self._arrays = TokenArrays([DenseColumn(checked_ids("tokens", ids, vocab))])
+        column = as_column("tokens", checked_ids("tokens", ids, vocab))
+        assert isinstance(column, DenseColumn)
+        self._arrays = TokenArrays([column])
         self.vocab = vocab
         self._reopen: Callable[[], Corpus] | None = None
 

@@ -21,15 +21,15 @@ class _Layout(NamedTuple):
     """How a line is divided, None meaning by white space, and which of its cells hold what."""
 
     separator: str | None
-    word: int = 0
-    count: int = 1
+    word_at: int = 0
+    count_at: int = 1
     width: int = 2
 
     def cells(self, line: str) -> list[str]:
         if self.separator is None:
             cells = line.split()
             # `uniq -c` counts empty lines too.
-            return [*cells, ""] if len(cells) == 1 and self.count == 0 else cells
+            return [*cells, ""] if len(cells) == 1 and self.count_at == 0 else cells
         cells = line.split(self.separator)
         if '"' in line and (self.separator != "\t" or line.rstrip().endswith('"')):
             quoted = next(csv.reader([line[: csv.field_size_limit()]], delimiter=self.separator))
@@ -41,9 +41,9 @@ class _Layout(NamedTuple):
 
     def entry(self, line: str) -> tuple[str, int] | None:
         cells = self.cells(line)
-        if len(cells) != self.width or not (match := _COUNT.fullmatch(cells[self.count])):
+        if len(cells) != self.width or not (match := _COUNT.fullmatch(cells[self.count_at])):
             return None
-        return cells[self.word], int(re.sub(r"\D", "", match[1]))
+        return cells[self.word_at], int(re.sub(r"\D", "", match[1]))
 
 
 def read_counts(path: PathLike) -> dict[str, int]:

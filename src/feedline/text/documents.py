@@ -94,7 +94,12 @@ def tokenize(
     columns = {"input_ids": TokenColumn(ids, offsets, encoder.padding)}
     if labels is not None:
         columns["labels"] = TokenColumn(labels, offsets, IGNORE)
-    call = {"dataset": samples.dataset, "tokenizer": tokenizer, "column": column, "chat": chat}
+    call: dict[str, Any] = {
+        "dataset": samples.dataset,
+        "tokenizer": tokenizer,
+        "column": column,
+        "chat": chat,
+    }
     call |= {"prompt": prompts or None, "completion": completion, "template": template, "end": end}
     origin = Origin(tokenize, call)
     for name, values in columns.items():

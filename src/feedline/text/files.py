@@ -1,9 +1,8 @@
 """Reading text files, a piece at a time."""
 
-import contextlib
-import io
 import re
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TextIO
 
@@ -14,8 +13,9 @@ from feedline.columns.column import Source
 from feedline.errors import DataError
 from feedline.io.ranges import LocalFile
 from feedline.io.storage import local_path
+from feedline.io.text_files import opened_text
 from feedline.read.table import table
-from feedline.read.table_files import SUFFIXES, opened_text
+from feedline.read.table_files import SUFFIXES
 
 # Small enough that a piece, its tokens and their numbers stay in the processor's cache.
 PIECE_LENGTH = 1 << 18
@@ -26,13 +26,9 @@ _JSON_OBJECTS = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _DOCUMENTS_AT_ONCE = 1024
 
 
-@contextlib.contextmanager
-def opened(path: PathLike, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
+def opened(path: PathLike, encoding: str = "utf-8-sig") -> AbstractContextManager[TextIO]:
     """The file, unpacked if it is compressed, with every kind of line end read as a newline."""
-    with opened_text(LocalFile(local_path(path)), encoding) as file:
-        assert isinstance(file, io.TextIOWrapper)
-        file.reconfigure(newline=None)
-        yield file
+    return opened_text(LocalFile(local_path(path)), encoding, newline=None)
 
 
 def pieces(path: PathLike, encoding: str, breaks: str | None) -> Iterator[str]:

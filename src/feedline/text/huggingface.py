@@ -28,8 +28,11 @@ _USUAL = {
 
 
 def is_hugging_face(tokenizer: object) -> bool:
-    packages = {kind.__module__.partition(".")[0] for kind in type(tokenizer).__mro__}
-    return bool(packages & {"tokenizers", "transformers"})
+    return bool(_packages_of(tokenizer) & {"tokenizers", "transformers"})
+
+
+def _packages_of(tokenizer: object) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(tokenizer).__mro__}
 
 
 class Pretrained:
@@ -37,14 +40,14 @@ class Pretrained:
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
-        self.is_bare = hasattr(tokenizer, "encode_batch")
+        self.is_bare = "transformers" not in _packages_of(tokenizer)
         backend = tokenizer if self.is_bare else getattr(tokenizer, "backend_tokenizer", None)
         splits_specials = getattr(tokenizer, "split_special_tokens", False)
         self._splits_specials = bool(splits_specials or getattr(backend, "encode_special_tokens", False))
         self._options: dict[str, Any] = {}
         # Left on, stored settings would silently cut and pad. Version 1 of `tokenizers` turns them off by call.
         if backend is None:
-            self._backend = None
+            self._backend: Any = None
         elif hasattr(backend, "no_padding"):
             self._backend = copy.deepcopy(backend)
             self._backend.no_truncation()

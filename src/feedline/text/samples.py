@@ -154,8 +154,7 @@ class SampleEncoder:
     def _ended(self, texts: list[str]) -> list[list[int]]:
         rows = self._ids(texts)
         if self.end is not None and not (self.pretrained and self.end in self.pretrained.frame[1]):
-            for row in rows:
-                row.append(self.end)
+            return [[*row, self.end] for row in rows]
         return rows
 
     def _end_token(self, end: int | str | bool) -> int | None:

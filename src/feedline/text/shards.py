@@ -7,8 +7,10 @@ of them has done, and edited text is never served stale.
 import contextlib
 import functools
 import hashlib
+import mmap
 import pickle
 import random
+import sys
 import threading
 import uuid
 from collections.abc import Iterator
@@ -19,7 +21,10 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.columns.column import Column
+from feedline.columns.joined import JoinedColumn
 from feedline.columns.parsed import Writer, parsed
+from feedline.columns.ragged import StringColumn
 from feedline.errors import DataError
 from feedline.io.cache import Entry, cached_files
 from feedline.io.parallel import in_order
@@ -50,9 +55,7 @@ class Tokenising:
         )
         self._identity = encoder.identity() or uuid.uuid4().hex
         self._portable, self._stopped = _Portable(encoder), threading.Event()
-        count = len(samples.dataset)
-        sampled = samples.at(np.unique(np.linspace(0, count - 1, min(count, _ROWS_SAMPLED), dtype=np.int64)))
-        self._row_size = 1 + sum(len(_spelt(sample)) for sample in sampled) // max(len(sampled), 1)
+        self._row_size = self._typical_size()
 
     def run(self) -> tuple[TokenArrays, TokenArrays | None, Array]:
         """The ids, the labels, and the offsets at which each row starts in both."""
@@ -63,6 +66,9 @@ class Tokenising:
         shards = [range(start, min(start + rows, count)) for start in range(0, count, rows)]
         # Each process has an order of its own, so that ranks which start together seldom wait for each other.
         order = random.SystemRandom().sample(shards, len(shards))
+        if self._encoder.pretrained is None and len(shards) > 1:
+            # A function may set itself up on its first call, as one over a Hugging Face tokenizer does.
+            self._encode(0, self._samples.at(np.array([0])))
         try:
             done = dict(zip(order, in_order(self._folder_of, order, self._threads), strict=True))
         finally:
@@ -80,6 +86,19 @@ class Tokenising:
         offsets = parsed("token-offsets", [], join, [folder.parent.name + folder.name for folder in folders])
         labels = _mapped(folders, "labels", np.dtype(np.int32)) if self._samples.has_labels else None
         return _mapped(folders, "ids", self._encoder.dtype), labels, np.asarray(offsets.arrays["offsets"])
+
+    def _typical_size(self) -> int:
+        count, sizes = len(self._samples.dataset), []
+        sampled = np.unique(np.linspace(0, count - 1, min(count, _ROWS_SAMPLED), dtype=np.int64))
+        # A few at a time, since the system may map megabytes around each.
+        for start in range(0, len(sampled), 16):
+            sizes += [len(_spelt(sample)) for sample in self._samples.at(sampled[start : start + 16])]
+            self._let_go()
+        return 1 + sum(sizes) // max(len(sizes), 1)
+
+    def _let_go(self) -> None:
+        for name in self._samples.dataset.columns:
+            _unmap_pages(self._samples.dataset.source(name).column)
 
     def _folder_of(self, shard: range) -> Path:
         digest = hashlib.sha256()
@@ -111,6 +130,7 @@ class Tokenising:
                 if self._stopped.is_set():
                     raise CancelledError
                 yield start + place, samples[place : place + size]
+        self._let_go()
 
     def _encode(self, first: int, samples: list[Any]) -> Encoded:
         if self._executor is None:
@@ -154,6 +174,17 @@ def _encode(portable: _Portable, samples: list[Any]) -> Encoded | Failed:
 
 def _spelt(sample: Any) -> str:
     return sample if isinstance(sample, str) else repr(sample)
+
+
+def _unmap_pages(column: Column) -> None:
+    """Pages of mapped text count as the process's memory once they are read, and schedulers kill for that."""
+    if isinstance(column, JoinedColumn):
+        for part in column.parts:
+            _unmap_pages(part.column)
+    elif isinstance(column, StringColumn) and isinstance(column.data, np.memmap):
+        mapping = column.data.base
+        if sys.platform != "win32" and column.data.mode == "r" and isinstance(mapping, mmap.mmap):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _mapped(folders: list[Path], name: str, dtype: np.dtype[Any]) -> TokenArrays:

@@ -13,9 +13,8 @@ from feedline.aliases import Array, PathLike
 from feedline.errors import DataError, whole_number
 from feedline.io.address import Address
 from feedline.io.copies import local_copy
-from feedline.io.ranges import LocalFile
 from feedline.read.origin import absolute
-from feedline.read.shards import shard_files
+from feedline.read.shards import place_of, shard_files
 from feedline.text.arrays import MappedFile, TokenArrays
 from feedline.text.corpus import Corpus, corpus_of
 
@@ -36,7 +35,7 @@ _ID_LIMIT = 1 << 31
 class _Layout(NamedTuple):
     dtype: np.dtype[Any]
     offset: int
-    count: int
+    length: int
 
 
 def tokens(
@@ -104,10 +103,10 @@ def declares_tokens(path: Path) -> bool:
 
 def _files(places: Any, split: str | None) -> list[tuple[Path, Path | None]]:
     """Each file of ids, with its index where it has one."""
-    named = [_without_index(place) for place in (places if isinstance(places, list) else [places])]
+    named: Any = [_without_index(place) for place in (places if isinstance(places, list) else [places])]
     files: list[tuple[Path, Path | None]] = []
     for file in shard_files(named, SUFFIXES, split):
-        place = file.path if isinstance(file, LocalFile) else file.address
+        place = place_of(file)
         if str(place).endswith(".idx"):
             continue
         if isinstance(place, Path):
@@ -152,9 +151,9 @@ def _declared(path: Path, index: Path | None, asked: np.dtype[Any] | None) -> _L
         return None
     if asked is not None and asked.itemsize != layout.dtype.itemsize:
         raise DataError(f"{index or path} says that its ids are {layout.dtype}, not {asked}: leave out dtype")
-    if (expected := layout.offset + layout.count * layout.dtype.itemsize) != size:
+    if (expected := layout.offset + layout.length * layout.dtype.itemsize) != size:
         raise DataError(
-            f"{path} ends at byte {size:,}, but the {layout.count:,} {layout.dtype} ids that "
+            f"{path} ends at byte {size:,}, but the {layout.length:,} {layout.dtype} ids that "
             f"{index or 'its header'} announces end at byte {expected:,}: it is cut short or damaged"
         )
     return layout

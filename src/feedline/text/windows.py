@@ -98,6 +98,7 @@ class Windows(TokenRows):
     def __init__(self, corpus: Any, cuts: Cuts, is_target: bool, padding: int) -> None:
         super().__init__(cuts.lanes * cuts.windows, cuts.length, padding)
         self.corpus, self._cuts, self._is_target = corpus, cuts, is_target
+        self.editable = any(part.editable for part in corpus._arrays.parts)
 
     @property
     def computes(self) -> bool:
