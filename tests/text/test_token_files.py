@@ -84,7 +84,7 @@ def test_a_header_is_checked_against_the_file(tmp_path, write):
         fl.text.tokens(path)
 
 
-def test_a_stray_id_or_a_shortened_file_is_an_error_on_loading(tmp_path):
+def test_a_stray_id_is_an_error_on_loading(tmp_path):
     ids = np.tile(IDS, 200).astype("<u2")
     ids[100_000] = 60_000
     ids.tofile(tmp_path / "a.bin")
@@ -93,6 +93,11 @@ def test_a_stray_id_or_a_shortened_file_is_an_error_on_loading(tmp_path):
         list(fl.Loader(windows, 50))
     kept = np.concatenate([batch.target for batch in fl.Loader(windows, 50, on_error="skip")])
     assert np.array_equal(kept[:-1], np.delete(ids[1:-999].reshape(-1, 1000), [99, 100], axis=0))
+
+
+def test_a_file_that_is_shortened_between_reads(tmp_path):
+    np.tile(IDS, 200).astype("<u2").tofile(tmp_path / "a.bin")
+    windows = fl.text.tokens(tmp_path / "a.bin").windows(1000)
     os.truncate(tmp_path / "a.bin", 100)
     with pytest.raises(fl.DataError, match=r"a\.bin has been shortened"):
         windows[150]

@@ -29,7 +29,7 @@ def encode(text):
             os._exit(9)
     return [int(text)]
 
-shards.SMALLEST_SHARD = 100
+shards.SMALLEST_SHARD, shards.usable_cpus = 100, lambda: 2
 rows = fl.text.tokenize(fl.from_arrays(text=[f"{number:04}" for number in range(2000)]), encode)
 assert rows.column("input_ids").ravel().tolist() == list(range(2000))
 """
