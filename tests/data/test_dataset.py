@@ -58,9 +58,51 @@ def test_a_memory_map_pickles_by_reference(tmp_path):
         (lambda: numbered(3).column("labels"), "Did you mean 'label'"),
         (lambda: numbered(3).with_column("x", [1]), "has 1 values"),
         (lambda: numbered(3)[:2], "subset"),
-        (lambda: fl.Loader(fl.from_arrays(image=np.ones((2, 4, 4), int)), 1), "uint8 or floats"),
     ],
 )
 def test_mistakes_are_named(mistake, message):
     with pytest.raises((TypeError, ValueError, LookupError), match=message):
         mistake()
+
+
+def test_a_kind_stays_through_rename_and_never_leaks_to_another_data_set():
+    plain = fl.from_arrays(x=np.zeros((2, 4, 6), np.uint8), mask=np.ones((2, 4, 6), np.uint8))
+    pictures = pickle.loads(pickle.dumps(plain.rename(x="image").rename(image="photo", mask="truth")))
+    batch = next(iter(fl.Loader(pictures, 2, transform=fl.transforms.CenterCrop(2))))
+    assert (batch.photo.shape, batch.truth.shape) == ((2, 1, 2, 2), (2, 2, 2))
+    assert [plain.source(name).column.kind for name in plain.columns] == ["values", "values"]
+    with pytest.raises(ValueError, match="two columns would be named 'mask'"):
+        plain.rename(x="mask")
+
+
+def test_a_mask_of_tokens_is_no_picture():
+    data = fl.from_arrays(image=np.zeros((2, 4, 4), np.uint8), mask=[[1, 1], [1]])
+    assert next(iter(fl.Loader(data, 2, transform=fl.transforms.CenterCrop(2)))).mask.tolist() == [
+        [1, 1],
+        [1, 0],
+    ]
+
+
+def test_paths_sizes_and_lengths_are_derived(tmp_path):
+    from PIL import Image
+
+    Image.new("RGB", (30, 20)).save(tmp_path / "a.png")
+    data = (
+        fl.from_arrays(image=fl.Images(["a.png"] * 2, tmp_path), words=[[1], [2, 3]]).resized(6).subset([1])
+    )
+    batch = next(iter(fl.Loader(data, 1, columns=["image", "path", "size", "words_length"])))
+    assert batch.image.shape == (1, 3, 4, 6)
+    assert [list(batch.path), batch.size.tolist(), batch.words_length.tolist()] == [
+        [str(tmp_path / "a.png")],
+        [[20, 30]],
+        [2],
+    ]
+
+
+def test_volumes_pass_through_whatever_they_are_called():
+    volumes, ids = np.arange(240.0).reshape(2, 1, 4, 5, 6), np.ones((2, 4, 5, 6), np.uint8)
+    rows = [{"image": volume, "mask": mask} for volume, mask in zip(volumes, ids, strict=True)]
+    for data in (fl.from_arrays(image=volumes, mask=ids), fl.from_source(rows)):
+        batch = next(iter(fl.Loader(data, 2)))
+        np.testing.assert_array_equal(batch.image, volumes, strict=True)
+        np.testing.assert_array_equal(batch.mask, ids, strict=True)

@@ -50,3 +50,10 @@ def test_names_values_and_errors_are_escaped(tmp_path):
     assert {"<script>", "<svg onload=x>", "<i>", "<a href=x>", "&amp;"} <= set(page.texts)
     assert any("<u>.jpg" in text for text in page.texts)
     assert Page(fl.partition.by_column(dataset, "<i>")).tags == {"table", "tr", "th", "td"}
+
+
+def test_joined_pictures_and_sets_of_labels_show():
+    tags = fl.from_table({"label": ["rust scab"]}, separator=" ")
+    part = tags.with_column("image", np.zeros((1, 4, 4), np.uint8)).rename(image="photo")
+    page = fl.concat([part, part])._repr_html_()
+    assert (page.count("<img"), page.count(">rust, scab<")) == (2, 2)

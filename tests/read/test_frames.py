@@ -103,3 +103,15 @@ def test_hugging_faces_images_masks_and_class_names(datasets, tmp_path):
         fl.from_table(source.with_transform(dict))
     with pytest.raises(TypeError, match="choose one of the splits"):
         fl.from_table(datasets.DatasetDict(train=source))
+
+
+def test_a_hugging_face_set_on_disk_pickles_without_its_pictures(datasets, tmp_path):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8))
+    columns = {"image": [noise] * 3, "input_ids": [[1], [2, 3], []], "label": ["b", "a", "c"]}
+    datasets.Dataset.from_dict(columns).save_to_disk(tmp_path / "set")
+    pickled = pickle.dumps(fl.from_table(datasets.load_from_disk(tmp_path / "set").select([2, 0])))
+    data = pickle.loads(pickled)
+    assert len(pickled) < 20_000
+    np.testing.assert_array_equal(data[1].image, noise)
+    np.testing.assert_array_equal(data[1].input_ids, np.array([1]), strict=True)
+    assert data.column("label").tolist() == [2, 1]

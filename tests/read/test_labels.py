@@ -65,3 +65,11 @@ def test_classes_decide_the_numbering():
     assert labels([1, 0], classes=["no", "yes"]) == ([1, 0], ["no", "yes"])
     with pytest.raises(fl.DataError, match="row 1: the class 2 is not one of the 2"):
         labels([1, 2], classes=["no", "yes"])
+
+
+def test_one_name_spelt_two_ways_is_not_two_classes():
+    assert labels(["caf\u00e9", "cafe\u0301 "]) == ([0, 0], ["caf\u00e9"])
+    with pytest.raises(fl.DataError, match="row 0: the class 'cat' looks like 'Cat'"):
+        labels(["cat", "dog", "Cat"])
+    assert labels(["cat", "dog", "Cat"], classes={"cat": 0, "Cat": 0, "dog": 1})[0] == [0, 1, 0]
+    assert labels(["a", "A"])[0] == [1, 0]

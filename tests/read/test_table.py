@@ -58,6 +58,8 @@ def values(dataset):
         TABLE.replace(",", ", ").replace("ann", '"ann"'),
         "Trial 7,,,\nExported today, by hand\n\n" + TABLE + ",,,\n\n",
         "# a, b, c, d\n" + TABLE,
+        "# " + TABLE,
+        "Doses, counts, and names, by day\n" + TABLE,
         TABLE.replace("\n", ",\n"),
         TABLE + "Total,4.25,1207,\n",
         TABLE + "TOTAL:,,,",
@@ -204,6 +206,9 @@ def test_many_files_are_one_table(tmp_path):
     [
         ("a.csv", 'a,b\n1,x\n2,"y\n3,z\n', "line 3.*quote left open"),
         ("a.csv", "a,b\n1,x\n\n2,y,z\n3,x\n", "line 4: 3 cells"),
+        ("a.csv", "a,b,c\n1,2,3\n4,5,6\nSource: census\n", "line 4: one cell"),
+        ("a.csv", "text\nhello, world\nfoo, bar\n", "line 2: 2 cells"),
+        ("a.csv", "1,2\n3,4\n", "no header"),
         ("a.csv", "a,label\n1,cat\n\n2,NA\n", "line 4: the label is missing"),
         ("a.jsonl", '{"a": 1}\n{"a": 2\n', "line 2"),
         ("a.jsonl", '{"a": 1}\n{"a": 2}, {"a": 3}\n', "line 2"),

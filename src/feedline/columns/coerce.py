@@ -12,28 +12,34 @@ from feedline.columns.column import Column
 from feedline.columns.dense import DenseColumn, IndexedColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn, StringColumn
 
-_MASK_NAMES = ("mask", "masks")
+VOLUME_AXES = 4
+"""Rows with so many axes pass through untouched, whatever they are called."""
+MASK_NAMES = ("mask", "masks")
 
 
 def as_column(name: str, values: Any, beside_image: bool = False) -> Column:
     """The column that suits `values`, of the kind that its name implies. Arrays are not copied."""
     if isinstance(values, Column):
         return with_kind_of_name(name, values, beside_image)
-    column = column_of(name, values, name == "image" or (beside_image and name in _MASK_NAMES))
+    column = column_of(name, values, name == "image" or (beside_image and name in MASK_NAMES))
     if not isinstance(values, list | tuple):
         column.editable = _can_be_edited(values)
     return with_kind_of_name(name, column, beside_image)
 
 
 def with_kind_of_name(name: str, column: Column, beside_image: bool) -> Column:
-    """`image` is an image. `mask` is a mask if it has a picture's shape and the data set has an image."""
+    """`image` is an image, unless it holds volumes.
+
+    `mask` is a mask if it has a picture's shape and the data set has an image."""
     if column.kind != "values":
         return column
     if name == "image":
+        if not column.decoded and len(column.shape) == VOLUME_AXES:
+            return column
         if not column.decoded:
             check_image_shape(name, column)
         return column.changed(kind="image")
-    if name in _MASK_NAMES and beside_image and (column.decoded or len(column.shape) in (2, 3)):
+    if name in MASK_NAMES and beside_image and (column.decoded or len(column.shape) in (2, 3)):
         return column.as_masks()
     return column
 
@@ -46,6 +52,7 @@ def check_image_shape(name: str, column: Column) -> None:
     advice = "Reshape the array, or give the column another name."
     if is_planar:
         advice = "For channels-first data, pass array.transpose(0, 2, 3, 1), which copies nothing."
+        advice += " For volumes, use another name."
     raise ValueError(
         f"column {name!r} has shape {(len(column), *shape)}, but images are (N, H, W) or (N, H, W, C). "
         f"{advice}"

@@ -173,7 +173,10 @@ class Computation:
             return cause
         name = getattr(self._caller.function, "__name__", type(self._caller.function).__name__)
         if isinstance(cause, MisfitError):
-            return TypeError(f"{name}, on {self.describe(row)}: {cause}. Return the same types for every row")
+            return TypeError(
+                f"{name}, on {self.describe(row)}: {cause}. Return the same types for every row; "
+                "of an array, only the first axis may vary"
+            )
         error = DataError(f"{name} failed on {self.describe(row)}: {type(cause).__name__}: {cause}")
         error.__cause__ = cause
         return error

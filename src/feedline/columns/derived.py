@@ -1,4 +1,4 @@
-"""Columns that nobody stores: each row's number, and its length."""
+"""Columns that nobody stores: each row's number, its length, and its values in a wider dtype."""
 
 from typing import Any
 
@@ -44,3 +44,29 @@ class Lengths(ColumnOver):
 
     def take(self, rows: Array) -> Array:
         return self.column.lengths(rows).astype(np.int64)
+
+
+class AsInt64(ColumnOver):
+    """Small integers as the int64 that loss functions want. They are converted only as they are read."""
+
+    def __init__(self, column: Column) -> None:
+        super().__init__(column)
+        self.ragged = column.ragged
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.column.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+    def take(self, rows: Array) -> Array:
+        return self.column.take(rows).astype(np.int64)
+
+    def unpadded(self, rows: Array) -> tuple[Array, Array]:
+        values, lengths = self.column.unpadded(rows)
+        return values.astype(np.int64), lengths
+
+    def lengths(self, rows: Array) -> Array:
+        return self.column.lengths(rows)

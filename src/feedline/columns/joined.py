@@ -122,8 +122,8 @@ class JoinedColumn(Column):
         return sizes
 
     def item(self, row: int) -> Any:
-        column, own, _ = next(self._by_part(np.array([row])))
-        return column.item(int(own[0]))
+        column, own = self.part_of(row)
+        return column.item(own)
 
     def open_images(self, rows: Array) -> OpenImages:
         parts = self._each(rows, lambda column, own, _: column.open_images(own))
@@ -162,12 +162,17 @@ class JoinedColumn(Column):
             column.prepare(np.unique(own), executor)
 
     def describe(self, row: int) -> str:
-        column, own, _ = next(self._by_part(np.array([row])))
-        return column.describe(int(own[0]))
+        column, own = self.part_of(row)
+        return column.describe(own)
 
     def check(self) -> None:
         for column in self._columns:
             column.check()
+
+    def part_of(self, row: int) -> tuple[Column, int]:
+        """The column that holds a row, and the row's number in it."""
+        column, own, _ = next(self._by_part(np.array([row])))
+        return column, int(own[0])
 
     def _by_part(self, rows: Array) -> Iterator[tuple[Column, Array, Array]]:
         """Each part that holds some of `rows`: its column, their numbers in it, and their places."""
@@ -183,7 +188,8 @@ class JoinedColumn(Column):
         self, rows: Array, read: Callable[[Column, Array, Array], Result]
     ) -> list[tuple[Array, Result]]:
         """Each part's places and what `read` gives for it. Failures are raised by place among `rows`."""
-        results, errors = [], {}
+        results = []
+        errors: dict[int, Exception] = {}
         for column, own, places in self._by_part(rows):
             try:
                 results.append((places, read(column, own, places)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.columns.coerce import MASK_NAMES, VOLUME_AXES
 from feedline.columns.column import PICTURES, Column
 from feedline.columns.dense import DenseColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn
@@ -136,24 +137,28 @@ _PYTHON_TYPES = {np.dtype(np.int64): int, np.dtype(np.float64): float, np.dtype(
 
 def kinds_of(result: Mapping[str, Any], known: Mapping[str, str]) -> dict[str, str]:
     """The kind of each value: that in `known`, or what its type or name says, as it would on any way in."""
-    has_image = "image" in known.values() or any(
-        name == "image" or is_pil(value) for name, value in result.items()
-    )
+    shapes = {name: np.shape(None if is_pil(value) else numbers_of(value)) for name, value in result.items()}
+    images = {
+        name
+        for name, value in result.items()
+        if is_pil(value) or (name == "image" and len(shapes[name]) != VOLUME_AXES)
+    }
+    has_image = "image" in known.values() or bool(images)
 
     def kind_of(name: str, value: Any) -> str:
-        shape = () if (array := None if is_pil(value) else numbers_of(value)) is None else array.shape
+        shape = shapes[name]
         is_picture = is_pil(value) or len(shape) in (2, 3)
         if name in known and (is_picture or known[name] not in PICTURES):
             return known[name]
         if has_image and name == "boxes" and (shape == (0,) or shape[1:] == (4,)):
             return "boxes"
-        if has_image and is_picture and (name in ("mask", "masks") or _is_torchvisions(value, "Mask")):
+        if has_image and is_picture and (name in MASK_NAMES or _is_torchvisions(value, "Mask")):
             return "instances" if name == "masks" and len(shape) == 3 and "boxes" in result else "mask"
         if has_image and _is_torchvisions(value, "BoundingBoxes"):
             return "boxes"
         if name != "image" and is_pil(value) and value.mode in ("P", "1") and len(result) > 1:
             return "mask"
-        return "image" if is_pil(value) or name == "image" else "values"
+        return "image" if name in images else "values"
 
     return {name: kind_of(name, value) for name, value in result.items()}
 

@@ -21,8 +21,8 @@ def lookup(count: int) -> Calls:
 
 def image_of(sources: Mapping[str, Source]) -> Source | None:
     """The picture whose geometry the others follow."""
-    images = [source for source in sources.values() if source.column.kind == "image"]
-    return sources.get("image") or next(iter(images), None)
+    images = {name: source for name, source in sources.items() if source.column.kind == "image"}
+    return images.get("image") or next(iter(images.values()), None)
 
 
 def values_of(

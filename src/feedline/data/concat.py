@@ -1,6 +1,7 @@
 """Data sets end to end."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def concat(parts: Sequence[Dataset] | Mapping[str, Dataset], column: str | None 
     """
     if isinstance(parts, Dataset):
         raise TypeError("concat takes a list or a dict of data sets, as in concat([first, second])")
-    named = dict(parts) if isinstance(parts, Mapping) else dict(enumerate(parts))
+    named: dict[Any, Dataset] = dict(parts) if isinstance(parts, Mapping) else dict(enumerate(parts))
     if not named:
         raise ValueError("concat needs at least one data set")
     for key, part in named.items():
@@ -52,7 +53,8 @@ def concat(parts: Sequence[Dataset] | Mapping[str, Dataset], column: str | None 
         for name in _shared_columns(named, column)
     }
     if column is not None:
-        origins = _Origins.of_runs(list(named), [len(part) for part in named.values()])
+        keys = list(named) if all(type(key) is int for key in named) else list(map(str, named))
+        origins = _Origins.of_runs(keys, [len(part) for part in named.values()])
         sources[column] = Source(origins, None)
     return Dataset.of_sources(sources)
 

@@ -47,12 +47,17 @@ class Dataset:
     def __init__(self, columns: Mapping[str, ArrayLike | Column]) -> None:
         if not columns:
             raise ValueError("a data set needs a column, as in from_arrays(image=x, label=y)")
-        has_image = any(
-            name == "image" or (isinstance(values, Column) and values.kind == "image")
+        first = {
+            name: as_column(name, values)
             for name, values in columns.items()
-        )
+            if name == "image" or isinstance(values, Column)
+        }
+        has_image = any(column.kind == "image" for column in first.values())
         self._hold(
-            {name: Source(as_column(name, values, has_image), None) for name, values in columns.items()}
+            {
+                name: Source(as_column(name, first.get(name, values), has_image), None)
+                for name, values in columns.items()
+            }
         )
 
     def _hold(self, sources: Mapping[str, Source]) -> None:
@@ -437,7 +442,7 @@ class Dataset:
     def prepare(self, executor: "Executor | None" = None) -> "Dataset":
         """Do now the work that is done only once, rather than in the first epoch.
 
-        That is fetching remote files, converting formats, and reading and indexing images.
+        That is fetching remote files, converting formats, and reading the sizes of images.
 
         Parameters
         ----------

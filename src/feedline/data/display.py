@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.columns.category import CategoryColumn
-from feedline.columns.column import Column, ColumnOver, Source
+from feedline.columns.category import CategoryColumn, MultiHotColumn
+from feedline.columns.column import PICTURES, Column, ColumnOver, Source
 from feedline.columns.dense import DenseColumn
 from feedline.columns.encoded import DecodingColumn, EncodedImages
+from feedline.columns.joined import JoinedColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn, StringColumn
 from feedline.errors import DataError
+from feedline.io.blobs import InMemory
 from feedline.io.files import Files
 from feedline.printing import Html, counted, html_table, printable
 
@@ -23,18 +25,18 @@ if TYPE_CHECKING:
 _MOST_COLUMNS, _ROWS_SHOWN, _NAMES_SHOWN, _THUMBNAIL, _LONGEST_CELL = 12, 6, 3, 64, 60
 
 
-def one_line(sources: "Mapping[str, Source]", length: int) -> str:
+def one_line(sources: Mapping[str, Source], length: int) -> str:
     shown = list(sources.items())[:_MOST_COLUMNS]
     parts = [f"{printable(name, 40)}: {_kind_if_known(source.column)}" for name, source in shown]
     parts += [f"and {len(sources) - len(shown):,} more columns"] if len(sources) > len(shown) else []
     return f"Dataset({counted(length, 'row')}; {'; '.join(parts)})"
 
 
-def page(sources: "Mapping[str, Source]", length: int) -> str:
+def page(sources: Mapping[str, Source], length: int) -> str:
     """A table of a few evenly spaced rows, since the first ones are often of one class."""
     shown = dict(list(sources.items())[:_MOST_COLUMNS])
     rows = np.unique(np.linspace(0, length - 1, min(length, _ROWS_SHOWN)).astype(np.int64))
-    cells = [_cells(name, source, rows) for name, source in shown.items()]
+    cells = [_cells(source, rows) for source in shown.values()]
     kinds = ["", *(_kind_if_known(source.column) for source in shown.values())]
     lines = [kinds, *zip((f"{row:,}" for row in rows), *cells, strict=True)]
     title = f"<p><b>Dataset</b>: {counted(length, 'row')}, {counted(len(sources), 'column')}</p>"
@@ -43,13 +45,22 @@ def page(sources: "Mapping[str, Source]", length: int) -> str:
 
 def kind_of(column: Column) -> str:
     """Such as `uint8 28x28`, or `int64, 10 classes (cat, dog, ...)`."""
+    if isinstance(column, JoinedColumn) and column.kind in PICTURES:
+        return " and ".join(dict.fromkeys(kind_of(part.column) for part in column.parts))
+    if column.calls_python and column.kind in PICTURES:
+        return f"{column.dtype} {'masks' if column.kind == 'mask' else 'images'}"
+    if column.kind == "instances":
+        return "instance masks"
+    if isinstance(column, DecodingColumn) and column.kind == "mask":
+        return "encoded masks"
     if isinstance(column, DecodingColumn):
         return "encoded images" if isinstance(column, EncodedImages) else "resized images"
     if isinstance(column, ImageListColumn):
         return f"{column.dtype} images"
     if isinstance(column, CategoryColumn):
         return counted(len(column.names), "id")
-    if type(column) is StringColumn or column.dtype.kind in "US":
+    stored = column.parts[0].column if isinstance(column, JoinedColumn) else column
+    if type(stored) is StringColumn or column.dtype.kind in "US":
         return "text"
     shape = ("?", *column.shape[1:]) if column.ragged else column.shape
     kind = f"{column.dtype} {'x'.join(map(str, shape))}".rstrip()
@@ -59,7 +70,7 @@ def kind_of(column: Column) -> str:
     return f"{kind}, {counted(len(names), 'class', 'classes')} ({', '.join(listed)})"
 
 
-def shown_values(source: "Source", rows: Array) -> list[str]:
+def shown_values(source: Source, rows: Array) -> list[str]:
     """Of a column with one value a row: class ids as their names."""
     names = source.column.classes or []
     return [
@@ -94,21 +105,29 @@ def _kind_if_known(column: Column) -> str:
     return "not read yet" if column.is_unread else kind_of(column)
 
 
-def _cells(name: str, source: "Source", rows: Array) -> list[Any]:
-    column = source.column
-    located = source.locate(rows).tolist()
+def _cells(source: Source, rows: Array) -> list[Any]:
+    return [_cell(source.column, row) for row in source.locate(rows).tolist()]
+
+
+def _cell(column: Column, row: int) -> str:
+    while isinstance(column, JoinedColumn):
+        column, row = column.part_of(row)
     stored = column.column if isinstance(column, ColumnOver) else column
-    if isinstance(stored, EncodedImages) and not isinstance(stored.blobs, Files):
+    if isinstance(stored, EncodedImages) and not isinstance(stored.blobs, Files | InMemory):
         # One row of a shard may cost a download, or inflating all of it.
-        return [printable(column.describe(row)) for row in located]
-    if name == "image" and not column.is_unread:
-        return [_picture(column, row) for row in located]
-    if not isinstance(column, DenseColumn | StringColumn | CategoryColumn | RaggedColumn):
-        return ["..."] * len(rows)
+        return printable(column.describe(row))
+    if column.calls_python or column.is_unread:
+        return "..."
+    if column.kind in PICTURES:
+        return _picture(column, row)
+    if not isinstance(column, DenseColumn | StringColumn | CategoryColumn | RaggedColumn | MultiHotColumn):
+        return "..."
+    if isinstance(column, MultiHotColumn) and column.classes:
+        return printable(", ".join(column.classes[label] for label in column.ids.item(row)), _LONGEST_CELL)
     if column.shape == ():
-        return [printable(value, _LONGEST_CELL) for value in shown_values(source, rows)]
-    firsts = (column.item(row).reshape(-1)[:_LONGEST_CELL].tolist() for row in located)
-    return [printable(f"[{', '.join(map(_short, values))}]", _LONGEST_CELL) for values in firsts]
+        return printable(shown_values(Source(column, None), np.array([row]))[0], _LONGEST_CELL)
+    values = column.item(row).reshape(-1)[:_LONGEST_CELL].tolist()
+    return printable(f"[{', '.join(map(_short, values))}]", _LONGEST_CELL)
 
 
 def _picture(column: Column, row: int) -> str:
@@ -116,6 +135,7 @@ def _picture(column: Column, row: int) -> str:
         image = column.item(row)
     except (DataError, OSError) as error:
         return str(error)
+    image = image.astype(np.float32) if column.kind == "mask" else image  # Small ids would all look black.
     file = io.BytesIO()
     thumbnail(image, _THUMBNAIL, (0, 1) if image.dtype == np.uint8 else scale_of(image)).save(file, "PNG")
     return Html(f'<img src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">')

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from feedline.columns.coerce import with_kind_of_name
+from feedline.columns.coerce import MASK_NAMES, with_kind_of_name
 from feedline.columns.column import Source
 from feedline.columns.derived import Lengths
 from feedline.columns.rows import image_of
@@ -14,9 +14,10 @@ Sources = Mapping[str, Source]
 
 def taken_in(sources: Sources, new: Iterable[str]) -> dict[str, Source]:
     """With the `new` columns of the kinds that their names imply, and placed on the image."""
-    held, has_image = dict(sources), image_of(sources) is not None
-    for name in new:
-        held[name] = held[name]._replace(column=with_kind_of_name(name, held[name].column, has_image))
+    held = dict(sources)
+    for name in sorted(new, key=lambda name: name != "image"):
+        beside_image = name in MASK_NAMES and image_of(held) is not None
+        held[name] = held[name]._replace(column=with_kind_of_name(name, held[name].column, beside_image))
     image = image_of(held)
     for name in new:
         if image is not None and held[name].rows is None:

@@ -1,9 +1,7 @@
 """Encoded pictures that lie in an Arrow array, as Hugging Face keeps them: their bytes, or else their paths."""
 
 import contextlib
-import functools
-import hashlib
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -16,7 +14,6 @@ from feedline.io.packed import Packed
 from feedline.order.steps import offsets_of
 
 _BINARY = ("binary", "large_binary", "binary_view")
-_BYTES_HASHED = 1 << 10
 
 
 def holds_files(values: Any) -> bool:
@@ -31,12 +28,19 @@ def holds_files(values: Any) -> bool:
 class ArrowBlobs(Blobs):
     """The array may be mapped from disk. A row's bytes are touched only when it is read."""
 
-    def __init__(self, name: str, values: Any) -> None:
+    def __init__(self, name: str, values: Any, table: Any = None) -> None:
+        """`table` is Hugging Face's own, which pickles as the paths of its files."""
+        self._table = table
         self._name, self._chunks = (
             name,
             [chunk for chunk in getattr(values, "chunks", [values]) if len(chunk)],
         )
         self._starts = offsets_of([len(chunk) for chunk in self._chunks])
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return (
+            super().__reduce_ex__(protocol) if self._table is None else (_reopened, (self._name, self._table))
+        )
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -57,22 +61,10 @@ class ArrowBlobs(Blobs):
         [(_, path)] = self._cells(np.array([row]))
         return path or f"row {row} of {self._name!r}"
 
-    def identity(self) -> object:
-        return self._identity
-
     def starts_with_a_picture(self) -> bool:
         with contextlib.suppress(Exception):  # Pillow raises many kinds.
             return pillow.open_image(self.read(np.zeros(1, np.int64))[0]) is not None
         return False
-
-    @functools.cached_property
-    def _identity(self) -> str:
-        digest = hashlib.sha256(f"{self._name} {len(self)}".encode())
-        for content, path in self._cells(
-            np.array([0, len(self) - 1]) if len(self) else np.empty(0, np.int64)
-        ):
-            digest.update(str(path).encode() if content is None else memoryview(content)[-_BYTES_HASHED:])
-        return digest.hexdigest()
 
     def _cells(self, rows: Array) -> list[tuple[Any, str]]:
         """Each row's bytes as a buffer, or None; and its path, or ""."""
@@ -85,3 +77,7 @@ class ArrowBlobs(Blobs):
                 content, path = content["bytes"], content["path"].as_py()
             cells.append((content.as_buffer() if content.is_valid else None, path or ""))
         return cells
+
+
+def _reopened(name: str, table: Any) -> ArrowBlobs:
+    return ArrowBlobs(name, table.table.column(name), table)

@@ -12,6 +12,7 @@ from feedline.aliases import PathLike
 from feedline.columns.coerce import column_of
 from feedline.columns.column import Column, Source
 from feedline.columns.dense import DenseColumn
+from feedline.columns.derived import AsInt64
 from feedline.columns.encoded import EncodedImages
 from feedline.columns.joined import JoinedColumn
 from feedline.columns.masks import holds_ids
@@ -25,6 +26,8 @@ from feedline.read.origin import absolute
 from feedline.read.roles import Missing, Roles, Table, dataset_from
 from feedline.read.table_images import Pictures
 
+# Hugging Face stores these in small integers unasked, and gives int64 back.
+_NARROWED = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask")
 _IMAGE_NAMES = ("image", "img")
 
 
@@ -134,10 +137,10 @@ def _cells_of(table: Any) -> tuple[dict[str, Any], dict[str, dict[str, Any]], An
     if "pandas" in libraries:
         return *_pandas(table), None
     if "polars" in libraries:
-        table = (table.collect() if hasattr(table, "collect") else table).to_arrow()
-    elif isinstance(table, Mapping):
+        return *_polars(table.lazy().collect()), None
+    if isinstance(table, Mapping):
         return {str(name): values for name, values in table.items()}, {}, None
-    elif isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
+    if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
         names = dict.fromkeys(name for row in table for name in row)
         return {str(name): [row.get(name) for row in table] for name in names}, {}, None
     try:
@@ -169,7 +172,8 @@ def _hugging_face(dataset: Any) -> tuple[dict[str, Any], dict[str, dict[str, Any
     rows = None if dataset._indices is None else dataset._indices.column(0).to_numpy().astype(np.int64)
     shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
     cells = {name: dataset.data.table.column(name) for name in dataset.column_names if name in shown}
-    return cells, _as_notes(dataset.features.to_dict()), rows
+    notes = _as_notes(dataset.features.to_dict())
+    return cells, {name: {**notes.get(name, {}), "table": dataset.data} for name in cells}, rows
 
 
 def _as_notes(features: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -194,6 +198,12 @@ def _pandas(frame: Any) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     return _by_name(frame.columns, columns), notes
 
 
+def _polars(frame: Any) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    enums = {name: dtype for name, dtype in frame.schema.items() if type(dtype).__name__ == "Enum"}
+    notes = {name: {"categories": dtype.categories.to_list()} for name, dtype in enums.items()}
+    return _by_name(frame.columns, frame.to_arrow().columns), notes
+
+
 def _by_name(headings: Sequence[object], columns: Sequence[Any]) -> dict[str, Any]:
     names = list(map(str, headings))
     if len(set(names)) < len(names):
@@ -213,10 +223,14 @@ def _column(name: str, values: Any, note: Mapping[str, Any], truncated: bool, as
             name, values.copy() if isinstance(values, np.ndarray) else values, name in _IMAGE_NAMES
         )
     if holds_files(values):
-        files = ArrowBlobs(name, values)
-        if note.get("_type") == "Image" or (not note and files.starts_with_a_picture()):
+        files = ArrowBlobs(name, values, note.get("table"))
+        if note.get("_type") == "Image" or (
+            note.get("_type") in (None, "Value") and files.starts_with_a_picture()
+        ):
             return EncodedImages(files, truncated, as_stored)
     column = arrow_column(values)
+    if "table" in note and name in _NARROWED and column.dtype.kind == "i":
+        return AsInt64(column)
     if note.get("_type") == "ClassLabel":
         column.classes = list(map(str, note["names"]))
     return column

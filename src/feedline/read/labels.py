@@ -1,10 +1,8 @@
 """A column's values as class ids and their names, or as the ids of clients."""
 
-import collections
 import itertools
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from decimal import Decimal
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +15,7 @@ from feedline.columns.ragged import RaggedColumn
 from feedline.errors import DataError, suggestion, whole_number
 from feedline.order.steps import offsets_of, runs
 from feedline.read.arrow import LARGEST_EXACT, arrow_column, arrow_values, is_list, plain
+from feedline.read.label_cells import parts_of, respelt, separator_of, stray_among_numbers, without_point
 from feedline.read.numbers import MISSING, numbers_in
 
 Classes: TypeAlias = Sequence[str] | Mapping[str, int]
@@ -24,8 +23,6 @@ Describe: TypeAlias = Callable[[int], str]
 
 _LARGEST_ID = 10_000_000
 _DISTINCT_IN_SETS = 0.9  # Of the names in lists. Real sets of labels do repeat one now and then.
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_WHOLE_WITH_POINT = re.compile(r"[+-]?[0-9]+[.,]0{1,2}|[+-]?[0-9](\.[0-9]+)?E\+[0-9]{2}")
 
 
 def label_column(
@@ -46,8 +43,10 @@ def label_column(
     an error, or with `keep_missing` it is -100, or NaN among real numbers.
     """
     if isinstance(values, Column) and values.shape:
-        return values
+        return values if classes is None else values.changed(classes=names_by_id(class_ids(classes)))
     cells = _as_array(values)
+    if _are_records(cells):
+        return values if isinstance(values, Column) else arrow_column(cells)
     if is_list(cells):
         return _lists(cells, classes, describe, shared)
     if _holds_numbers(cells) and not _are_names(classes):
@@ -62,14 +61,21 @@ def label_column(
     known = {} if classes is None else class_ids(classes)
     names = sorted({text for text in texts if text in known or text not in MISSING})
     names = shared(names) if classes is None else names
-    if separator := _separator_of(names, known) if separator is None else separator:
+    if separator := separator_of(names, known) if separator is None else separator:
         return _multi_hot(codes, texts, separator, names, classes, place)
-    if classes is None and (stray := _stray_among_numbers(names)) in texts:
+    if classes is None and (stray := stray_among_numbers(names)) in texts:
         raise DataError(
             f"{place(stray)}: the class {stray!r} is not a plain number such as 1234 or 0.5. Correct it, say "
             "what its marks mean with decimal= or separator=, or list the names with classes=."
         )
+    for first, second in respelt(names) if classes is None else ():
+        if second in texts:
+            raise DataError(
+                f"{place(second)}: the class {second!r} looks like {first!r} spelt another way. Correct it, or "
+                "say with classes= whether they share an id."
+            )
     ids = known or class_ids(names)
+    ids = {_text(name): label for name, label in ids.items()}
     numbered = [ids.get(text, ids.get(without_point(text), IGNORE)) for text in texts]
     for text in (text for text, label in zip(texts, numbered, strict=True) if label == IGNORE):
         if text not in MISSING:
@@ -90,7 +96,12 @@ def label_names(values: Any) -> list[str]:
         return []
     cells = _as_array(values)
     cells = plain(cells.flatten()) if is_list(cells) else cells
-    if _holds_numbers(cells) or is_list(cells) or _written_numbers(cells, None) is not None:
+    if (
+        _holds_numbers(cells)
+        or is_list(cells)
+        or _are_records(cells)
+        or _written_numbers(cells, None) is not None
+    ):
         return []
     return sorted(set(_distinct(cells)[1]) - MISSING)
 
@@ -114,7 +125,7 @@ def missing_rows(values: Any, classes: Classes | None = None) -> Array:
     if isinstance(values, Column) and values.shape:
         return np.zeros(len(values), bool)
     cells = _as_array(values)
-    if _holds_numbers(cells) or is_list(cells):
+    if _holds_numbers(cells) or is_list(cells) or _are_records(cells):
         return np.asarray(cells.is_null(nan_is_null=True))
     codes, texts = _distinct(cells)
     marks = MISSING.difference(() if classes is None else class_ids(classes))
@@ -150,6 +161,12 @@ def _as_array(values: Any) -> Any:
     if isinstance(values, pa.ChunkedArray):
         return pa.concat_arrays([plain(chunk) for chunk in values.chunks] or [pa.array([], pa.int64())])
     return plain(values if isinstance(values, pa.Array) else pa.array(values))
+
+
+def _are_records(cells: Any) -> bool:
+    from pyarrow import types
+
+    return bool(types.is_struct(cells.type) or types.is_map(cells.type))
 
 
 def _holds_numbers(cells: Any) -> bool:
@@ -192,26 +209,9 @@ def _distinct(cells: Any) -> tuple[Array, list[str]]:
 
 
 def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def without_point(text: str) -> str:
-    """Spreadsheets and data frames write 5 as 5.0 or 5E+00."""
-    if not _WHOLE_WITH_POINT.fullmatch(text):
-        return text
-    number = Decimal(text.replace(",", "."))
-    return str(int(number)) if number == int(number) else text
-
-
-def _stray_among_numbers(names: list[str]) -> str | None:
-    """A value that spoils a column of numbers. Names may well include a few numbers, as digits and letters do."""
-    words = [name for name in names if not _NUMBER.fullmatch(name)]
-    if names and not words:
-        return max(names, key=len)
-    unlettered = [word for word in words if re.fullmatch(r"[+-]?[0-9][0-9., ]*", word)]
-    if words and (len(unlettered) == len(words) or len(words) == 1 < len(names) - 1):
-        return words[0]
-    return None
+    """An accent is the same whether it is one character or two, as macOS writes it."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return unicodedata.normalize("NFC", text)
 
 
 def _missing(place: str, text: str) -> DataError:
@@ -237,33 +237,6 @@ def _numbered(numbers: Array, classes: Classes | None, describe: Describe, keep_
             f"{len(names):,} classes given"
         )
     return DenseColumn(numbers.astype(np.int64), names)
-
-
-def _parts(text: str, separator: str) -> list[str]:
-    return [part.strip() for part in text.split(separator) if part.strip()]
-
-
-def _separator_of(cells: list[str], known: Collection[str]) -> str | None:
-    """What parts several labels in a cell, where the cells show that they are sets and not longer names."""
-    if all(cell in known for cell in cells):
-        return None
-    alone = {*cells, *known}
-    for separator in "|;, ":
-        several = [parts for cell in cells if len(parts := _parts(cell, separator)) > 1]
-        if not several:
-            continue
-        uses = collections.Counter(part for cell in cells for part in set(_parts(cell, separator)))
-        if all(part.isdigit() for part in uses):
-            # "1,5" may be a real number, and "1 000" a thousand.
-            pattern = r"[0-9]+,[0-9]+|[0-9]{1,3}([, ][0-9]{3})+|[0-9]+"
-            return None if all(re.fullmatch(pattern, cell) for cell in cells) else separator
-        if (
-            (separator in "|;" and max(uses.values()) > 1)
-            or 2 * sum(alone.issuperset(parts) for parts in several) >= len(several)
-            or (len(cells) >= 2 * len(uses) and len({len(parts) for parts in several}) > 1)
-        ):
-            return separator
-    return None
 
 
 def _lists(
@@ -300,14 +273,14 @@ def _multi_hot(
     place: Callable[[str], str],
 ) -> Column:
     """`texts` are the distinct cells, and `codes` says which each row has. An empty cell has no labels."""
-    found = sorted({part for cell in cells_of_all_splits for part in _parts(cell, separator)})
+    found = sorted({part for cell in cells_of_all_splits for part in parts_of(cell, separator)})
     ids = class_ids(found if classes is None else classes)
     names = names_by_id(ids) or []
     are_ids = all(name.isdecimal() and int(name) <= _LARGEST_ID for name in found)
     if found and are_ids and (classes is None or not ids.keys() >= set(found)):
         names = names if classes is not None else list(map(str, range(max(map(int, found)) + 1)))
         ids = {name: int(name) for name in found if int(name) < len(names)}
-    parts = [_parts(text, separator) if text in ids or text not in MISSING else [] for text in texts]
+    parts = [parts_of(text, separator) if text in ids or text not in MISSING else [] for text in texts]
     for text, cell in zip(texts, parts, strict=True):
         for part in itertools.filterfalse(ids.__contains__, cell):
             raise DataError(

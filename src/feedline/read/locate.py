@@ -23,12 +23,13 @@ def locate_images(
     """
     if not (folder.listing if isinstance(folder, Address) else folder.is_dir()):
         raise DataError(f"{folder} is not a folder: name the one that holds the images of {table}")
+    tests: list[Callable[[str], bool]]
     if isinstance(folder, Address):
         root, tests = "", [folder.listing.__contains__]
     else:
         root = os.path.normpath(folder).replace(os.sep, "/").rstrip("/") + "/"
         # A listing knows nothing of file systems that ignore letter case, so the system has the last word.
-        asked: Callable[[str], bool] = lambda path: os.path.isfile(os.path.join(root, path))  # noqa: E731, PTH113, PTH118
+        asked = functools.partial(_is_file_in, root)
         tests = [_is_listed_in(root), asked] if len(names) > _MOST_ASKED_FOR else [asked]
 
     def find(name: str) -> str | None:
@@ -57,6 +58,10 @@ def require_all(
             f"{', '.join(missing[:10])}{', ...' if len(missing) > 10 else ''}. Each should be inside it, as "
             f"<id>, <id>.jpg or a/b/c/<id>.jpg. {advice}"
         )
+
+
+def _is_file_in(root: str, path: str) -> bool:
+    return os.path.isfile(os.path.join(root, path))  # noqa: PTH113, PTH118
 
 
 def _is_listed_in(root: str) -> Callable[[str], bool]:

@@ -175,7 +175,7 @@ def _several_labels(table: Table, headings: list[str], missing: Missing) -> tupl
             "to leave such rows out, or missing='keep' for NaN."
         )
     labels = DenseColumn(values, headings if values.shape[1] == len(headings) else None)
-    return labels, ~absent.any(axis=1) | (missing != "drop")
+    return labels, np.asarray(~absent.any(axis=1) | (missing != "drop"))
 
 
 def _matrix(table: Table, headings: list[str]) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.errors import DataError
 from feedline.read import delimited
-from feedline.read.delimited import Layout
+from feedline.read.csv_layout import Layout
 from feedline.read.numbers import MISSING, is_number, numbers_in
 
 Opener = Callable[[], AbstractContextManager[TextIO]]

@@ -105,7 +105,7 @@ def table(
     )
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
         raise ValueError(f"delimiter must be one character, such as ';', not {delimiter!r}")
-    if header is False or isinstance(header, str):
+    if isinstance(header, str) or not (header is None or header):
         raise TypeError(f"header takes the names of the columns, as a list, or True; not {header!r}")
     named = [name for name in (image, roles.one_label, client or "client") if name]
     parsing = Parsing(
@@ -118,7 +118,7 @@ def table(
             *(USUAL["image"] if root and not image else ["image"]),
             *([text] if isinstance(text, str) else text),
         ),
-        expected=tuple(name for name in (image, label and roles.one_label, client) if name),
+        expected=tuple(name for name in (image, roles.one_label if label else None, client) if name),
     )
     files = shard_files(path, SUFFIXES, split)
     first = place_of(files[0])

@@ -22,6 +22,7 @@ from feedline.io.ranges import RandomFile
 from feedline.io.text_files import COMPRESSIONS, opened_text
 from feedline.read import arrow, delimited, json_records
 from feedline.read.arrow import EMPTY, OBJECT, TEXT, Form
+from feedline.read.csv_layout import Layout, find_layout
 from feedline.read.headings import plain_heading
 from feedline.read.numbers import numbers_in
 from feedline.read.roles import Table
@@ -70,7 +71,7 @@ def first_rows(file: RandomFile, parsing: Parsing) -> dict[str, Any]:
             return next(json_records.blocks(file.name, text), {})
     layout = _layout(file, parsing)
     with opened_text(file, parsing.encoding) as text:
-        block = next(delimited.blocks(text, layout), [[]] * len(layout.headings))
+        block: list[Any] = next(delimited.blocks(text, layout), [[]] * len(layout.headings))
     return dict(zip(layout.headings, block, strict=True))
 
 
@@ -82,9 +83,9 @@ def _is_json(file: RandomFile, encoding: str) -> bool:
         return bool(re.match(r'\s*(\[\s*)?\{\s*"', text.read(4096)))
 
 
-def _layout(file: RandomFile, parsing: Parsing) -> delimited.Layout:
+def _layout(file: RandomFile, parsing: Parsing) -> Layout:
     with opened_text(file, parsing.encoding) as text:
-        layout = delimited.find_layout(file.name, text, parsing.expected, parsing.delimiter, parsing.header)
+        layout = find_layout(file.name, text, parsing.expected, parsing.delimiter, parsing.header)
     return replace(layout, decimal=parsing.decimal or layout.decimal)
 
 
@@ -155,7 +156,8 @@ def _append(
 
     Each array is an open file, so the thousands of numeric columns of a wide table share a few.
     """
-    stored, matrices = {}, collections.defaultdict[str, list[Array]](list)
+    stored: dict[str, tuple[str, str, int]] = {}
+    matrices = collections.defaultdict[str, list[Array]](list)
     for name, form in forms.items():
         _, typed, raw = block[name]
         stored[name] = (form.kind, form.dtype, len(matrices.get(form.dtype, ())))

@@ -15,7 +15,7 @@ from feedline.columns.objects import files_in
 from feedline.columns.results import is_pil
 from feedline.io.address import Address
 from feedline.read.arrow import TEXT, arrow_values, form_of, plain
-from feedline.read.labels import without_point
+from feedline.read.label_cells import without_point
 from feedline.read.locate import locate_images, require_all
 
 _NAMES_TRIED = 16
