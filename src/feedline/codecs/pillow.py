@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.codecs.modes import Decoding
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -41,10 +40,6 @@ def open_image(file: Array) -> "Image":
                     f"its {name} header is damaged or unsupported ({error})" if accept else ""
                 )
     raise ValueError(reason or f"it is in no image format that Pillow knows, and begins {prefix!r}")
-
-
-def check_size(height: int, width: int) -> None:
-    Decoding().check_size(height, width)
 
 
 def bands_and_dtype(image: "Image") -> tuple[int, np.dtype[Any]]:
