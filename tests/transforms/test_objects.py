@@ -13,6 +13,7 @@ import feedline as fl
 from feedline import transforms as T
 from feedline.transforms import moves
 from feedline.transforms.planner import BYTES, Planner, Shapes
+from feedline.transforms.regrouping import roll
 from feedline.transforms.translation import translated
 from tests.support.annotated import box_of
 from tests.support.images import noise
@@ -279,6 +280,14 @@ def test_mosaic_carries_everything(count):
     assert batch.mask.sum() == dataset.column("mask").sum() and (batch.mask != dataset.column("mask")).any()
     for label, instance in zip(batch.labels.ravel(), batch.masks.reshape(-1, HEIGHT, WIDTH), strict=True):
         assert (instance <= (dataset[label].mask if label >= 0 else 0)).all()
+
+
+@pytest.mark.parametrize(("count", "by"), [(4, 1), (4, 2), (4, 3), (3, 3), (3, 2), (2, 0)])
+def test_large_patches_are_rolled_as_numpy_rolls_them(count, by):
+    patches = noise(count, 200, 200)
+    expected = np.roll(patches, by, axis=0)
+    roll(patches, by)
+    np.testing.assert_array_equal(patches, expected)
 
 
 def test_mixup_and_cutmix_carry_or_refuse():

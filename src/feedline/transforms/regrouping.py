@@ -1,5 +1,7 @@
 """Moving objects between the samples of a padded batch, for the transforms that mix samples."""
 
+import itertools
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -49,14 +51,18 @@ def regrouped(objects: Mapping[str, Array], roles: Mapping[str, Role], counts: A
 
 def roll(patches: Array, by: int = 1) -> None:
     """Move each row of the batch on, in place."""
-    if by != 1 or patches.nbytes < len(patches) << 15:
+    count = len(patches)
+    if patches.nbytes < count << 15:
         patches[:] = np.roll(patches, by, axis=0)
         return
     # Large patches are moved once each, where NumPy would first copy them all aside.
-    last = patches[-1].copy(order="K")
-    for row in range(len(patches) - 1, 0, -1):
-        patches[row] = patches[row - 1]
-    patches[0] = last
+    cycles = math.gcd(count, by)
+    for start in range(cycles if by % count else 0):
+        rows = (start - by * np.arange(count // cycles)) % count
+        first = patches[start].copy(order="K")
+        for row, source in itertools.pairwise(rows.tolist()):
+            patches[row] = patches[source]
+        patches[rows[-1]] = first
 
 
 def pictures_of(owner: str, batch: Mapping[str, Array], names: list[str]) -> list[Array]:
