@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from feedline import transforms as T
 from feedline.catalog.names import entry
 from feedline.errors import one_of
+from feedline.transforms.arguments import listed
 from feedline.transforms.base import BatchTransform, Transform
 from feedline.transforms.scaling import RandomSizeCrop
 
@@ -33,7 +34,7 @@ def normalize(name: str) -> T.Normalize:
     (0.485, 0.456, 0.406)
     """
     found = entry(name)
-    if found.mean is None:
+    if found.mean is None or found.std is None:
         raise ValueError(f"the catalogue has no statistics for {name!r}")
     return T.Normalize(found.mean, found.std)
 
@@ -149,7 +150,7 @@ def deit(size: int = 224, num_classes: int = 1000) -> Steps:
     6
     """
     standard = normalize("imagenet")
-    mean_colour = [round(255 * mean) for mean in standard.mean]
+    mean_colour = [round(255 * mean) for mean in listed(standard.mean)]
     return [
         T.RandomResizedCrop(size, interpolation="bicubic"),
         T.RandomHorizontalFlip(),

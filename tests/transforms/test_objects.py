@@ -12,6 +12,7 @@ from torchvision.transforms.v2 import functional as F
 import feedline as fl
 from feedline import transforms as T
 from feedline.transforms import moves
+from feedline.transforms.base import Transform
 from feedline.transforms.planner import BYTES, Planner, Shapes
 from feedline.transforms.regrouping import roll
 from feedline.transforms.translation import translated
@@ -67,10 +68,11 @@ def by_torchvision(item, move, step):
     return F.perspective(item, None, None, InterpolationMode.NEAREST, coefficients=coefficients)
 
 
-class Watch(T.Compose):
+class Watch(Transform):
     """Notes each move of the loader's own planner, with the step that made it."""
 
-    seen = []  # noqa: RUF012
+    def __init__(self, transforms):
+        self.transforms, self.seen = transforms, []
 
     def plan(self, planner):
         self.seen.clear()
@@ -90,13 +92,12 @@ def test_random_chains_against_torchvision(chain, seed):
         labels=[np.arange(4)],
         keypoints=fl.Keypoints([POINTS]),
     )
-    watch = T.RandomApply([], 1)
-    object.__setattr__(watch, "transforms", (Watch(chain),))
+    watch = Watch(chain)
     batch = next(iter(fl.Loader(dataset, 1, transform=watch, seed=seed, threads=0)))
     boxes = tv_tensors.BoundingBoxes(BOXES, format="XYXY", canvas_size=MASK.shape)
     points, mask = tv_tensors.KeyPoints(POINTS, canvas_size=MASK.shape), F.to_pil_image(MASK)
     kept = torch.ones(4, dtype=torch.bool)
-    for move, step in Watch.seen:
+    for move, step in watch.seen:
         boxes, points, mask = (by_torchvision(item, move, step) for item in (boxes, points, mask))
         kept &= (boxes[:, 2:] - boxes[:, :2] >= 1e-3).all(axis=1)
     assert batch.labels[0].tolist() == np.flatnonzero(kept).tolist()
@@ -211,6 +212,16 @@ def test_formats_and_fractions(format, box):
 def test_mistakes_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_plain_numbers_that_are_called_boxes_are_pointed_out():
+    with pytest.warns(UserWarning, match=r"not the column 'boxes'.*fl\.Boxes"):
+        first(fl.from_arrays(image=MASK[None], boxes=BOXES[None]), T.RandomHorizontalFlip())
+
+
+def test_boxes_alone_need_no_images_of_one_size():
+    dataset = fl.from_arrays(image=[MASK, MASK[:, :40]], boxes=fl.Boxes([BOXES[:1]] * 2))
+    assert first(dataset, T.RandomHorizontalFlip(1), columns=["boxes"]).boxes[:, 0, 0].tolist() == [34, 10]
 
 
 def test_a_lambda_that_is_vouched_for_may_resize():

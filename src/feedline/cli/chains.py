@@ -50,7 +50,7 @@ def chain_for(dataset: Dataset, preset: str, size: int | None) -> list[Any]:
     chain = make(**given)
     normalize = normalization(chain)
     is_grey = (*dataset.source("image").column.shape, 1)[2] == 1
-    return [T.Grayscale(3), *chain] if is_grey and normalize and len(normalize.mean) == 3 else chain
+    return [T.Grayscale(3), *chain] if is_grey and normalize and np.size(normalize.mean) == 3 else chain
 
 
 def normalization(chain: list[Any]) -> T.Normalize | None:

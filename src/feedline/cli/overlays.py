@@ -35,7 +35,7 @@ def overlaid(
         elif kinds[name] == "instances" and values.size:
             picture = _tinted(picture, np.where(values.any(axis=0), values.argmax(axis=0) + 1, 0))
         elif kinds[name] == "boxes":
-            labels = row.get("labels")
+            labels = np.asarray(row.get("labels"))
             _draw_boxes(
                 picture,
                 values * np.tile(scale, 2),

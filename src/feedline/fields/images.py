@@ -6,21 +6,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.codecs.geometry import view_of
 from feedline.columns.coerce import check_image_shape
 from feedline.columns.column import Column, DecodedImages, OpenImages, Source
 from feedline.columns.dense import DenseColumn
+from feedline.columns.frames import Shown
+from feedline.errors import DataError
 from feedline.fields.caching import Transforms
 from feedline.fields.calls import call_on_images
 from feedline.fields.field import Samples, Settings
-from feedline.fields.pictures import DryRun, PictureField, image_form, shapes_of, typical_shapes
-from feedline.codecs.geometry import view_of
-from feedline.columns.frames import Shown
-from feedline.errors import DataError
 from feedline.fields.objects import boxes_among, placed
-from feedline.transforms.ranges import check_ranges
+from feedline.fields.pictures import DryRun, PictureField, image_form, shapes_of, typical_shapes
 from feedline.order import streams
 from feedline.transforms.planner import BYTES, FLOATS, Call, PendingCall, Planner, Shapes, SizeError
 from feedline.transforms.plans import Plan
+from feedline.transforms.ranges import check_ranges
 
 
 class ImageField(PictureField):
@@ -30,6 +30,12 @@ class ImageField(PictureField):
         super().__init__(name, source, settings)
         column, chain = source.column, settings.chain
         check_image_shape(name, column)
+        if column.dtype.kind not in "iuf" or (column.dtype.kind != "f" and column.dtype.itemsize == 8):
+            # No camera makes these. They are levels 0..255 from a list or a table, and would go unscaled.
+            raise TypeError(
+                f"images must be uint8, floats or integers of up to 32 bits, but these are {column.dtype}: convert "
+                "them with .astype(np.uint8) if they hold levels 0..255, and otherwise with .astype(np.float32)"
+            )
         self._leads = name == settings.leader
         self._is_followed = self._leads and settings.has_followers
         self._boxes = next(iter(boxes_among(settings.sources)), None) if self._leads else None
@@ -76,7 +82,9 @@ class ImageField(PictureField):
                 check_ranges(planner, [view_of(images.decoded, 0)])
             if call is None:
                 break
-            images = call_on_images(call, images, samples, lambda i: self.describe(samples, i), self._is_followed)
+            images = call_on_images(
+                call, images, samples, lambda i: self.describe(samples, i), self._is_followed
+            )
             returned.append(shapes_of(images))
         if self._leads:
             samples.planners.append(planner)
@@ -89,7 +97,10 @@ class ImageField(PictureField):
         try:
             while True:
                 # A Lambda is assumed to change nothing.
-                returned = [Shapes(each.plan.last.sizes, each.plan.last.channels, each.plan.last.dtype) for each in calls]
+                returned = [
+                    Shapes(each.plan.last.sizes, each.plan.last.channels, each.plan.last.dtype)
+                    for each in calls
+                ]
                 planner = Planner(np.zeros(1, np.uint64), typical_shapes(column), returned, view, boxes)
                 call = _next_call(planner, transforms)
                 if not calls:

@@ -61,7 +61,7 @@ class InstancesField(ObjectField):
         return [(size, results[starts[i] : starts[i + 1]]) for i, size in enumerate(plan.last.sizes)]
 
     def _batch(self, rows: list[tuple[Array, list[Array]]]) -> Array:
-        height, width = np.max([(0, 0), *(size for size, _ in rows)], axis=0)
+        height, width = np.reshape([size for size, _ in rows], (-1, 2)).max(axis=0, initial=0).astype(int)
         batch = np.zeros(
             (len(rows), max((len(masks) for _, masks in rows), default=0), height, width), np.uint8
         )

@@ -1,5 +1,6 @@
 """Which field each kind of column gets."""
 
+import warnings
 from collections.abc import Callable
 
 from feedline.columns.column import PICTURES, Source
@@ -18,12 +19,28 @@ from feedline.fields.objects import (
 )
 from feedline.fields.values import values_field
 
+_MAKERS = {
+    **dict.fromkeys(("box", "boxes", "bbox", "bboxes"), "fl.Boxes"),
+    **dict.fromkeys(("keypoints", "landmarks"), "fl.Keypoints"),
+}
+
 
 def _values(name: str, source: Source, settings: Settings) -> Field:
     """Values that describe boxes, and the lengths of those, change as boxes are dropped."""
+    _warn_if_left_behind(name, settings)
     if not (boxes := settings.leader and boxes_behind(name, source, settings.sources)):
         return values_field(name, source, settings)
     return (CountField if isinstance(source.column, Lengths) else ObjectField)(name, source, settings, boxes)
+
+
+def _warn_if_left_behind(name: str, settings: Settings) -> None:
+    """Plain numbers do not say their format, so they cannot be moved, whatever their name suggests."""
+    if name in _MAKERS and any(planner.moves for planner in settings.dry_planners):
+        warnings.warn(
+            f"the transforms move the image, but not the column {name!r}, which holds plain numbers: "
+            f"make it with {_MAKERS[name]}",
+            stacklevel=1,
+        )
 
 
 def _of_objects(kind: type[ObjectField]) -> Callable[[str, Source, Settings], Field]:

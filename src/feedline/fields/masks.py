@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.columns.frames import turns_to_match
 from feedline.columns.coerce import check_image_shape
 from feedline.columns.column import OpenImages, Source
+from feedline.columns.frames import turns_to_match
 from feedline.fields.field import Samples, Settings, ignored_in
 from feedline.fields.outputs import ImageForm
 from feedline.fields.pictures import DryRun, PictureField, image_form, shapes_of, typical_shapes
@@ -33,7 +33,9 @@ class PairedField(PictureField):
     def plans(self, samples: Samples, images: OpenImages) -> Iterator[tuple[OpenImages, dict[int, Plan]]]:
         shapes = shapes_of(images)
         planners = samples.planners or [Planner(samples.keys, shapes)]
-        turns = turns_to_match(images, samples.shown) if samples.planners else None
+        # Users' functions see upright rows, so what they return is upright already.
+        may_be_turned = samples.planners and not self.source.column.calls_python
+        turns = turns_to_match(images, samples.shown) if may_be_turned else None
         yield images, {view: self._following(planner, shapes, turns) for view, planner in enumerate(planners)}
 
     def _following(self, planner: Planner, shapes: Shapes, turns: Array | None = None) -> Plan:

@@ -112,10 +112,8 @@ def placed(samples: Samples, name: str, source: Source) -> Ragged:
     if (name, "placed") not in samples.shared:
         column, rows = samples.locate(source)
         # Left to itself, such a column would read its images' files a second time.
-        is_direct = isinstance(column, Coordinates)
-        samples.shared[name, "placed"] = (
-            column.on(rows, samples.shown) if is_direct else column.unpadded(rows)
-        )
+        found = column.on(rows, samples.shown) if isinstance(column, Coordinates) else column.unpadded(rows)
+        samples.shared[name, "placed"] = found
     return samples.shared[name, "placed"]
 
 

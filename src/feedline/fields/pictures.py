@@ -111,7 +111,7 @@ class PictureField(Field):
 
 def image_form(field: PictureField, settings: Settings) -> ImageForm:
     """For pictures that come out in the loader's dtype. The field's fill is settled too."""
-    fill = np.array([field.fill or 0], np.float32)
+    fill: Array = np.array([field.fill or 0], np.float32)
     if settings.dtype == "bfloat16":
         fill = (fill.view(np.int32) + 0x8000) >> 16
     field.fill = fill.astype(STORAGE[settings.dtype])[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.category import CategoryColumn
-from feedline.columns.column import Calls, Column, ColumnOver, Source
+from feedline.columns.column import PICTURES, Calls, Column, ColumnOver, Source
 from feedline.columns.ragged import padded
 from feedline.data.dataset import Dataset
 from feedline.engine.engine import Engine
@@ -17,7 +17,7 @@ from feedline.fields.objects import boxes_among, boxes_behind
 from feedline.transforms.chain import Chain
 
 _LABELS = ("label", "labels", "target", "targets", "y")
-_OBJECT_KINDS = ("boxes", "keypoints", "instances")
+_ALWAYS_LOADED = ("boxes", "keypoints", "instances", "paired")
 _TOKENS, _ATTENTION = "input_ids", "attention_mask"
 
 
@@ -43,13 +43,17 @@ def engine_for(
         sources[name] = Source(sources[name].column.as_masks(), sources[name].rows)
     sources = {name: sources[name] for name in names}
     hidden = {name: dataset.source(name) for name in _depended_on(dataset, sources, options)}
+    if not any(source.column.kind in PICTURES for source in sources.values()):
+        # Images that nobody sees need not be of one size.
+        unseen = {name: 0 for name, source in hidden.items() if source.column.kind == "image"}
+        options = replace(options, pad=unseen | dict(options.pad or {})) if unseen else options
     return Engine(sources | hidden, replace(options, hidden=tuple(hidden)))
 
 
 def _usual_columns(dataset: Dataset, masks: tuple[str, ...], options: Options) -> tuple[str, ...]:
     if {"image", "label"} <= set(dataset.columns) and options.collate is None:
-        objects = [name for name in dataset.columns if dataset.source(name).column.kind in _OBJECT_KINDS]
-        if not objects:
+        targets = [name for name in dataset.columns if dataset.source(name).column.kind in _ALWAYS_LOADED]
+        if not targets:
             return tuple(dict.fromkeys(("image", "label", *masks)))
     columns = {name: dataset.source(name).column for name in dataset.columns}
     names = [name for name, column in columns.items() if not _is_bookkeeping(name, column)] or list(columns)
@@ -71,7 +75,9 @@ def _depended_on(dataset: Dataset, sources: dict[str, Source], options: Options)
     """The image that the chosen targets follow, and the boxes that decide their fate, unless they were chosen."""
     own = {name: dataset.source(name) for name in dataset.columns}
     kinds = {source.column.kind for source in sources.values()}
-    images = sorted((name for name in own if own[name].column.kind == "image"), key=lambda name: name != "image")
+    images = sorted(
+        (name for name in own if own[name].column.kind == "image"), key=lambda name: name != "image"
+    )
     if kinds == {"values"} or not images:
         return []
     needed = [] if "image" in kinds else images[:1]

@@ -64,7 +64,7 @@ def _outline_of(path: Path) -> _File:
     try:
         with path.open("rb") as file:
             text = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        start = len(codecs.BOM_UTF8) if text[:3] == codecs.BOM_UTF8 else 0
+        start = len(codecs.BOM_UTF8) if text[:3].tobytes() == codecs.BOM_UTF8 else 0
         return msgspec.json.decode(text[start:], type=_File, strict=False)
     except (ValueError, msgspec.DecodeError) as error:
         raise DataError(

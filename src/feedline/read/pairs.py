@@ -13,6 +13,7 @@ from feedline.columns.objects import as_folder, files_in
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, one_of
 from feedline.io.address import Address
+from feedline.io.find import files_under
 from feedline.read.annotations import by_stem, images_under, some_of
 from feedline.read.common import existing
 from feedline.read.origin import by_reference
@@ -107,9 +108,7 @@ def _named_by(place: Path | Address, taken: _Files | None) -> _Files:
 
 
 def _arrays_under(folder: Path | Address) -> list[str]:
-    if isinstance(folder, Address):
-        return sorted(path for path in folder.listing if path.endswith(".npy"))
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*.npy"))
+    return [path for path in files_under(folder) if path.endswith(".npy")]
 
 
 def _matching(pattern: str, paths: list[str]) -> dict[str, str]:

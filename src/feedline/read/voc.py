@@ -161,7 +161,7 @@ def _pictures_in(folders: _Folders) -> list[str]:
 
 
 def _lists(root: Path, for_masks: bool) -> dict[str, Path]:
-    sets, lists = _child(root, "ImageSets"), {}
+    sets, lists = _child(root, "ImageSets"), dict[str, Path]()
     for task in ("Main", "Segmentation") if for_masks else ("Segmentation", "Main"):
         if folder := sets and _child(sets, task):
             lists |= {

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from feedline.columns.parsed import Parsed, Writer, parsed
-from feedline.io.listing import is_clutter
+from feedline.io.find import files_under
 from feedline.order.steps import offsets_of
 
 _VERSION = 1
@@ -21,17 +21,12 @@ class _Object(NamedTuple):
     difficult: bool
 
 
-def xml_files(folder: Path) -> list[Path]:
-    found = folder.rglob("*.[xX][mM][lL]")
-    return sorted(path for path in found if not any(map(is_clutter, path.relative_to(folder).parts)))
-
-
 def parsed_folder(folder: Path) -> Parsed:
     """Every XML file under `folder`, and after them a row with no objects, for the images that have no file.
 
     A file that cannot be read is noted in the fact "problems", since it may belong to another split.
     """
-    files = xml_files(folder)
+    files = [folder / path for path in files_under(folder) if path.lower().endswith(".xml")]
     return parsed("voc", files, functools.partial(_parse, folder, files), _VERSION, str(folder))
 
 

@@ -183,7 +183,7 @@ def _lines_of(file: str) -> list[str]:
 
 
 def _parse(files: list[str], points: tuple[int, ...], masks: bool, writer: Writer) -> None:
-    counts, labels, boxes, rests = [], [], [], []
+    counts, labels, boxes, rests = [], [], [], list[Any]()
     for file in files:
         lines = [(at, line) for at, line in enumerate(_lines_of(file) if file else [], 1) if line.strip()]
         counts.append(len(lines))

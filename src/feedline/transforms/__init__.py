@@ -22,14 +22,13 @@ from feedline.transforms.geometry import (
     Pad,
     RandomCrop,
     RandomHorizontalFlip,
-    RandomResizedCrop,
     RandomRot90,
     RandomVerticalFlip,
-    Resize,
 )
 from feedline.transforms.mixing import CutMix, MixUp
 from feedline.transforms.mosaic import Mosaic
 from feedline.transforms.policies import AutoAugment, AutoAugmentPolicy, RandAugment, TrivialAugmentWide
+from feedline.transforms.resizing import RandomResizedCrop, Resize
 from feedline.transforms.scaling import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
 from feedline.transforms.timm_policy import TimmRandAugment
 from feedline.transforms.tokens import MaskTokens

@@ -11,7 +11,7 @@ from feedline.aliases import Array
 from feedline.order import streams
 from feedline.transforms import arguments
 from feedline.transforms.base import BatchTransform, Role, Transform
-from feedline.transforms.compose import Compose, flattened, per_image
+from feedline.transforms.compose import Compose, Steps, flattened, per_image
 from feedline.transforms.planner import Planner
 
 _CHOOSING = streams.stream("batch choice")
@@ -39,7 +39,7 @@ class RandomApply(Transform):
     p: float = 0.5
     random = True
 
-    def __new__(cls, transforms: Any = None, p: float = 0.5) -> Any:
+    def __new__(cls, transforms: Steps = None, p: float = 0.5) -> Any:
         if chain := _batch_chain("RandomApply", transforms):
             return BatchChoice((chain, ()), (arguments.probability(p), 1 - p))
         return super().__new__(cls)
@@ -77,7 +77,7 @@ class RandomChoice(Transform):
     p: Sequence[float] | None = None
     random = True
 
-    def __new__(cls, transforms: Any = None, p: Any = None) -> Any:
+    def __new__(cls, transforms: Steps = None, p: Sequence[float] | None = None) -> Any:
         if _batch_chain("RandomChoice", transforms):
             chains = tuple(_batch_chain("RandomChoice", option) for option in _options(transforms))
             return BatchChoice(chains, _shares(p, len(chains)))

@@ -86,4 +86,4 @@ def _moves_dots(function: Callable[..., Any], image: Array, seed: int) -> bool:
     planes = [plane for plane in np.moveaxis(result, 2, 0) if np.isfinite(plane).all() and np.ptp(plane) > 0]
     # Unrelated patterns correlate by about one over the root of their size.
     by_chance = min(4 / np.sqrt(dots.size), _PLAINLY_ALIKE)
-    return bool(planes) and dots.any() and max(abs(_correlation(dots, plane)) for plane in planes) < by_chance
+    return bool(planes and dots.any() and max(abs(_correlation(dots, plane)) for plane in planes) < by_chance)

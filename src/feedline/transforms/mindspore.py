@@ -4,13 +4,13 @@ MindSpore computes with OpenCV on arrays, which does not antialias, and with Pil
 or `ToPIL`. Its pixels stay on a scale of 0..255 until a transform says otherwise.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from feedline.transforms import colour, degrading, geometry, tone, warps
+from feedline.transforms import colour, degrading, geometry, resizing, tone, warps
 from feedline.transforms.base import Transform
 from feedline.transforms.choice import RandomApply, RandomChoice
 from feedline.transforms.moves import NO_FILL
@@ -18,7 +18,7 @@ from feedline.transforms.planner import Planner
 from feedline.transforms.plans import CONSTANT
 from feedline.transforms.translation_rules import Untranslatable
 
-_ONLY_A_CHANCE = {
+_ONLY_A_CHANCE: dict[str, Callable[[float], Transform]] = {
     "RandomHorizontalFlip": geometry.RandomHorizontalFlip,
     "RandomVerticalFlip": geometry.RandomVerticalFlip,
     "RandomGrayscale": tone.RandomGrayscale,
@@ -102,12 +102,12 @@ class MindSporeTranslation:
     def _geometry(self, name: str, item: Any) -> Transform | None:
         match name:
             case "Resize":
-                return geometry.Resize(item.py_size, **self._sampling(item.interpolation))
+                return resizing.Resize(item.py_size, **self._sampling(item.interpolation))
             case "RandomResizedCrop" | "RandomCropDecodeResize":
                 if item.max_attempts != geometry.ATTEMPTS:
                     raise ValueError(f"only max_attempts={geometry.ATTEMPTS} is translated")
                 sampling = self._sampling(item.interpolation)
-                return geometry.RandomResizedCrop(item.size, item.scale, item.ratio, **sampling)
+                return resizing.RandomResizedCrop(item.size, item.scale, item.ratio, **sampling)
             case "CenterCrop":
                 size = item.size[0], item.size[-1]
                 return geometry.CenterCrop(size) if self._on_pillow else Crop(size)

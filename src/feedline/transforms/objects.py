@@ -137,4 +137,4 @@ def _within(boxes: Array, limits: Array) -> Array:
 
 
 def _have_area(boxes: Array) -> Array:
-    return (boxes[:, 2:] - boxes[:, :2] >= _THINNEST).all(axis=1)
+    return np.minimum(*(boxes[:, 2:] - boxes[:, :2]).T) >= _THINNEST

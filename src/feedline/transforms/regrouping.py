@@ -29,7 +29,7 @@ def boxes_to_carry(owner: str, roles: Mapping[str, Role]) -> str | None:
 
 def present(boxes: Array) -> Array:
     """Which of (samples, objects, 4) boxes are not padding."""
-    return (boxes[..., 2:] > boxes[..., :2]).all(axis=-1)
+    return (boxes[..., 2] > boxes[..., 0]) & (boxes[..., 3] > boxes[..., 1])
 
 
 def objects_of(

@@ -10,9 +10,10 @@ from feedline.errors import whole_number
 from feedline.transforms import arguments
 from feedline.transforms.base import Transform
 from feedline.transforms.forms import FillLike, Interpolation, Size
-from feedline.transforms.geometry import Resizing, between, offset, rounded, shorter_side_to
+from feedline.transforms.geometry import between, offset, rounded
 from feedline.transforms.planner import Planner
 from feedline.transforms.plans import CONSTANT
+from feedline.transforms.resizing import Resizing, shorter_side_to
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from feedline.transforms.base import BatchTransform, Transform
 from feedline.transforms.choice import RandomApply, RandomChoice
 from feedline.transforms.colour import Normalize, ToTensor
 from feedline.transforms.compose import WRAP_IT, Compose, Views
-from feedline.transforms.geometry import CenterCrop, Resize
+from feedline.transforms.geometry import CenterCrop
 from feedline.transforms.mindspore import MindSporeTranslation, is_from_mindspore, merged
 from feedline.transforms.planner import Planner
+from feedline.transforms.resizing import Resize
 from feedline.transforms.translation_rules import (
     RULES,
     SAME_ON_ANY,

@@ -15,6 +15,7 @@ from feedline.transforms import (
     geometry,
     mixing,
     policies,
+    resizing,
     scaling,
     tone,
     warps,
@@ -58,7 +59,7 @@ RULES = {
     **SAME_ON_ANY,
     **_rules(
         tuple(Form),
-        *(geometry.Resize, geometry.RandomResizedCrop, degrading.GaussianBlur, degrading.GaussianNoise),
+        *(resizing.Resize, resizing.RandomResizedCrop, degrading.GaussianBlur, degrading.GaussianNoise),
         *(scaling.ScaleJitter, scaling.RandomShortestSize, scaling.RandomResize),
         *(tone.RandomInvert, tone.RandomSolarize),
     ),
@@ -119,7 +120,7 @@ def equivalent(name: str, item: Any, form: Form) -> Transform | BatchTransform:
 
 def leaves_unit_range(step: Any) -> bool:
     if isinstance(step, degrading.RandomErasing):
-        return step.value == "random" or not all(0 <= level <= 1 for level in step.value)
+        return step.value == "random" or not all(0 <= level <= 1 for level in arguments.listed(step.value))
     overshoots = getattr(step, "interpolation", None) == "bicubic" or not getattr(step, "clip", True)
     return overshoots or isinstance(step, colour.Normalize)
 
