@@ -68,11 +68,9 @@ def test_crops_equal_those_of_the_cpu(tmp_path, decoded_on_cpu):
     dataset = folder(tmp_path, [*KINDS.values()] * 3)
     chain = [T.RandomCrop(29, padding=6), T.RandomHorizontalFlip()]
     gpu, cpu = on_both(dataset, 4, **once(dataset, transform=chain))
-    with cpu:
-        expected = list(cpu)
-    decoded_on_cpu.clear()
-    assert_same(gpu, expected)
+    batches = list(gpu)
     assert not decoded_on_cpu
+    assert_same(batches, cpu)
 
 
 def test_resized_crops_of_real_photographs(real_data, tmp_path):
