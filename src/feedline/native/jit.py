@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import re
@@ -12,6 +13,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.errors import TypingError
+from numba.core.runtime import rtsys
+
+from feedline.native.internal import InternalCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,7 +43,14 @@ def _cached(function: Function, nogil: bool) -> Function:
 
     def announced(*signature: Any) -> Any:
         _say_compiling(is_kept)
-        return compile_anew(*signature)
+        # Numba makes millions of objects, and searching them for garbage is a tenth of its time.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return compile_anew(*signature)
+        finally:
+            if collects:
+                gc.enable()
 
     dispatcher._compiler.compile = announced
     return cast(Function, dispatcher)
@@ -61,18 +73,24 @@ def helper(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """A larger function that only kernels call. Its literal arguments do not each compile a copy."""
-    dispatcher: Any = _internal(function, forceinline=False)
-    resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda given, named: resolve(
-        tuple(map(numba.types.unliteral, given)), named
-    )
-    return cast(Function, dispatcher)
+    """A larger function that only kernels call."""
+    return _internal(function, forceinline=False)
 
 
 def _internal(function: Function, forceinline: bool) -> Function:
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": forceinline}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    dispatcher: Any = numba.njit(error_model="numpy", pipeline_class=InternalCompiler, **options)(function)
+    resolve = dispatcher.get_call_template
+
+    def resolve_plainly(given: Any, named: Any) -> Any:
+        # Each literal argument would compile a copy. Only a helper that hands one to an intrinsic needs that.
+        try:
+            return resolve(tuple(map(numba.types.unliteral, given)), named)
+        except TypingError:
+            return resolve(given, named)
+
+    dispatcher.get_call_template = resolve_plainly
+    return cast(Function, dispatcher)
 
 
 class _KernelCache(FunctionCache):
@@ -85,7 +103,9 @@ class _KernelCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba's own method first imports all of its compiler, which takes longer than the first batch.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except (EOFError, OSError, pickle.UnpicklingError):
             # A damaged file, as after a power cut. With its index emptied, the kernel is compiled anew.
             with contextlib.suppress(OSError):

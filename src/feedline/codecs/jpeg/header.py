@@ -5,7 +5,7 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.io.packed import Packed
 from feedline.native.jit import brief_kernel, helper
-from feedline.native.words import borrow
+from feedline.native.spans import Span, span_at
 
 # The fields of a header. ACROSS and DOWN count the luma blocks of an MCU, and COLUMNS and ROWS count MCUs.
 # INTERVAL is the MCUs between restart markers, or 0. RESTARTS counts the markers.
@@ -26,33 +26,35 @@ NARROWEST = 32
 _FEWEST_BYTES = (
     64  # Of coded data. For less, building the tables takes longer than libjpeg-turbo does in all.
 )
+_TABLES = 12
 
 
 def read_headers(files: Packed) -> Array:
     """(files, FIELDS) int64. Fields after ORIENTATION are meant only for BASELINE files."""
     headers = np.zeros((len(files), FIELDS), np.int64)
-    _read_all(files.data, files.starts, files.stops, headers, np.empty(12, np.int64))
+    headers[:, START], headers[:, STOP] = files.starts, files.stops
+    _read_all(files.data.ctypes.data, len(files.data), headers, np.empty(_TABLES, np.int64))
     return headers
 
 
 @helper
-def quantiser(data: Array, table: int, k: int) -> int:
+def quantiser(data: Span, table: int, k: int) -> int:
     """Step `k`, in coded order, of the quantisation table at an offset."""
     return _short(data, table + 1 + 2 * k) if data[table] >> 4 else data[table + 1 + k]
 
 
 @brief_kernel
-def _read_all(data: Array, starts: Array, stops: Array, headers: Array, defined: Array) -> None:
-    data, headers, defined = borrow(data), borrow(headers), borrow(defined)
+def _read_all(address: int, size: int, headers: Array, table_offsets: Array) -> None:
+    data, defined = span_at(address, size, np.uint8), span_at(table_offsets.ctypes.data, _TABLES, np.int64)
     for place in range(len(headers)):
-        header = headers[place]
-        header[START], header[STOP] = starts[place], stops[place]
-        defined[:] = 0
+        header = span_at(headers.ctypes.data + 8 * FIELDS * place, FIELDS, np.int64)
+        for table in range(_TABLES):
+            defined[table] = 0
         header[KIND] = _read_one(data, header, defined)
 
 
 @helper
-def _read_one(data: Array, header: Array, defined: Array) -> int:
+def _read_one(data: Span, header: Span, defined: Span) -> int:
     """`defined` collects the offsets of the four quantisation, four DC and four AC tables."""
     at, stop = header[START] + 2, header[STOP]
     if at > stop or _short(data, at - 2) != 0xFFD8:
@@ -106,7 +108,7 @@ def _read_one(data: Array, header: Array, defined: Array) -> int:
 
 
 @helper
-def _note_layout(data: Array, frame: int, scan: int, header: Array, defined: Array) -> bool:
+def _note_layout(data: Span, frame: int, scan: int, header: Span, defined: Span) -> bool:
     """Match the scan's components with the frame's and with their tables. False if it is not BASELINE."""
     components, end = header[COMPONENTS], header[SCAN]
     if end - scan != 4 + 2 * components or data[scan] != components:
@@ -133,7 +135,7 @@ def _note_layout(data: Array, frame: int, scan: int, header: Array, defined: Arr
 
 
 @helper
-def _note_quantisation(data: Array, at: int, stop: int, defined: Array) -> bool:
+def _note_quantisation(data: Span, at: int, stop: int, defined: Span) -> bool:
     while at < stop:
         if data[at] & 0xEC:
             return False
@@ -143,7 +145,7 @@ def _note_quantisation(data: Array, at: int, stop: int, defined: Array) -> bool:
 
 
 @helper
-def _note_huffman(data: Array, at: int, stop: int, defined: Array) -> bool:
+def _note_huffman(data: Span, at: int, stop: int, defined: Span) -> bool:
     """False unless each table is a valid prefix code that lacks the code of all ones."""
     while at + 17 <= stop:
         symbols, free = 0, 1
@@ -163,7 +165,7 @@ def _note_huffman(data: Array, at: int, stop: int, defined: Array) -> bool:
 
 
 @helper
-def _orientation(data: Array, tiff: int, stop: int) -> int:
+def _orientation(data: Span, tiff: int, stop: int) -> int:
     """Tag 0x112 of the first directory of EXIF data, or -1 if it has none."""
     if stop - tiff < 8:
         return ASK_PILLOW
@@ -184,7 +186,7 @@ def _orientation(data: Array, tiff: int, stop: int) -> int:
 
 
 @helper
-def _number(data: Array, at: int, size: int, little: bool) -> int:
+def _number(data: Span, at: int, size: int, little: bool) -> int:
     value = 0
     for byte in range(size):
         value = 256 * value + data[at + (size - 1 - byte if little else byte)]
@@ -192,12 +194,12 @@ def _number(data: Array, at: int, size: int, little: bool) -> int:
 
 
 @helper
-def _short(data: Array, at: int) -> int:
+def _short(data: Span, at: int) -> int:
     return 256 * data[at] + data[at + 1]
 
 
 @helper
-def _begins(data: Array, at: int, stop: int, prefix: bytes) -> bool:
+def _begins(data: Span, at: int, stop: int, prefix: bytes) -> bool:
     matched = 0
     while matched < len(prefix) and at + matched < stop and data[at + matched] == prefix[matched]:
         matched += 1
