@@ -16,9 +16,11 @@ from feedline.codecs.pixels import ADDRESS, CHANNEL_STRIDE, FIELDS, Pixels
 from feedline.codecs.png import Pngs
 from feedline.errors import DataError
 from feedline.io.packed import Packed
+from feedline.native import contention
 from feedline.native.scratch import scratch
 
 _CHUNK_BYTES = 12 << 20  # Each chunk costs its caller some Python, yet should stay in the last-level cache.
+_CHUNK_BYTES_IF_CONTENDED = 48 << 20
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
 
 
@@ -75,7 +77,8 @@ class Decoder:
         steps, planes = np.where(in_lanes, 1, depths), np.where(in_lanes, areas, 1) * (depths > 1)
         table = np.column_stack([offsets[:-1], parts[:, 3] * steps, steps, planes, parts])
         dtype, channels = self.decoding.dtype, self.decoding.channels
-        breaks = np.flatnonzero(np.diff(channels * dtype.itemsize * areas.cumsum() // _CHUNK_BYTES)) + 1
+        most = _CHUNK_BYTES_IF_CONTENDED if contention.is_contended() else _CHUNK_BYTES
+        breaks = np.flatnonzero(np.diff(channels * dtype.itemsize * areas.cumsum() // most)) + 1
         for start, stop in itertools.pairwise([0, *breaks.tolist(), len(parts)]):
             chunk, size = slice(start, stop), int(offsets[stop] - offsets[start])
             upright = not self._turned or (self.orientations[chunk] == 1).all()
@@ -137,7 +140,8 @@ class Decoder:
         headers = self.headers[start : start + len(table)]
         done = headers[:, jpeg.KIND] == jpeg.BASELINE
         if done.any():
-            done[done] = decode_windows(self.files.data, headers[done], table[done])
+            with contention.watched():
+                done[done] = decode_windows(self.files.data, headers[done], table[done])
         for place in (headers[:, jpeg.KIND] == jpeg.WHOLE).nonzero()[0].tolist():
             height, width, depth = headers[place, jpeg.HEIGHT : jpeg.COMPONENTS + 1].tolist()
             home = memory[table[place, ADDRESS] - memory.ctypes.data :][: height * width * depth]

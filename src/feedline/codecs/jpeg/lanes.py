@@ -159,7 +159,8 @@ def _take_code(state: Span, first: int) -> tuple[Vector, ...]:
     high, low = _group(state, _HIGH + first), _group(state, _LOW + first)
     entry = _group(state, _ENTRIES + first)
     used = entry & 31
-    following = (high << used) | shift_down(low, 32 - used)
+    # With `|`, LLVM would make this a funnel shift, which takes AVX2 more instructions.
+    following = (high << used) ^ shift_down(low, 32 - used)
     store(state, _HIGH + first, following)
     store(state, _LOW + first, low << used)
     return entry, shift_down(high, 32 - used), following

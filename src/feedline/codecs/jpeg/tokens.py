@@ -11,12 +11,13 @@ from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, address_of, span_at
 from feedline.native.vector_bits import load_lanes, shift_down, total
 from feedline.native.vector_math import where
-from feedline.native.vectors import Vector
+from feedline.native.vectors import Vector, prefetch
 
 MARGIN = STEPS // 2 + 1
 """The most MCUs that one round's tokens touch, since a block has at least two."""
 COEFFICIENTS = 1 << 16
 """The int16s that `read_mcus` needs, so that whatever a token says lies within them."""
+_AHEAD = 192  # Tokens. A band's log has outgrown the second-level cache by the time it is read.
 _MOST_SKIPPED = 96  # A token has 16 bits for its place.
 
 
@@ -33,6 +34,7 @@ def read_mcus(header: Span, work: Work, count: int, coefficients: Span) -> bool:
         token, stop = cursor[TOKEN], cursor[STOP]
         base = (cursor[MCU] - MARGIN) * MCU_PLACES - cursor[SHIFT]
         while token < stop:
+            prefetch(address_of(log, token + _AHEAD))
             # All are loaded before any is stored, so that no load waits to learn where a store goes.
             pairs = (
                 log64[token >> 1],
@@ -79,6 +81,7 @@ def skip_to(header: Span, work: Work, mcu: int) -> bool:
             token, stop = cursor[TOKEN], cursor[STOP]
             base = (cursor[MCU] - MARGIN) * MCU_PLACES - cursor[SHIFT]
             while token < stop:
+                prefetch(address_of(log, token + _AHEAD))
                 tokens = load_lanes(log, token, STEPS)
                 places = shift_down(tokens - (base << 16), 16)
                 tokens = where((places > first - 1) & (places < beyond), tokens, 0)

@@ -10,6 +10,7 @@ from feedline.aliases import Array
 from feedline.codecs import pixels as fields
 from feedline.codecs.pixels import Pixels
 from feedline.native.buffers import aligned_bytes
+from feedline.native.contention import is_contended
 from feedline.render.cpu import blur, box_blur, colour, noise, tone, warp
 from feedline.render.cpu.stage import DONE, PIXELS_MISSING, render_stage
 from feedline.render.targets import Target
@@ -59,7 +60,7 @@ def render(plan: Plan, pixels: Pixels, target: Target) -> None:
         return
     stages = [item for item in plan.passes if isinstance(item, Stage)]
     largest = max(int(_image_bytes(stage).mean()) for stage in stages[:-1] or stages)
-    count = max(_BYTES_BETWEEN_PASSES // largest, 1)
+    count = max(_BYTES_BETWEEN_PASSES * (8 if is_contended() else 1) // largest, 1)
     if len(pixels) < 2 * count:
         _run_passes(plan, pixels, target)
         return

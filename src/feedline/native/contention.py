@@ -1,0 +1,34 @@
+"""Noticing that another thread hogs the GIL, so that kernels can be given more to do at a time.
+
+Beside a thread of pure Python, each return from a kernel waits for a whole switch interval. Larger calls wait
+less often, but need more memory, so they are made only then.
+"""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+_WAITS_IN_A_ROW = 2  # A single one may be the system's doing.
+
+
+class _Waits(threading.local):
+    in_a_row = 0
+
+
+_waits = _Waits()
+
+
+@contextlib.contextmanager
+def watched() -> Iterator[None]:
+    """Put this round a call of a kernel that waits for nothing but the GIL."""
+    began = time.perf_counter() - time.thread_time()
+    yield
+    waited = time.perf_counter() - time.thread_time() - began
+    _waits.in_a_row = _waits.in_a_row + 1 if waited > 0.8 * sys.getswitchinterval() else 0
+
+
+def is_contended() -> bool:
+    """Whether this thread's latest watched calls all had to wait."""
+    return _waits.in_a_row >= _WAITS_IN_A_ROW
