@@ -1,9 +1,9 @@
 #!/bin/sh
 # Install peer loaders, in environments of their own because their pins conflict. All of them take 10 GB.
-# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower | augment | gpu ...]
+# Usage: benchmarks/install_peers.sh [torch | tfdata | mindspore | paddle | formats | flower | augment | spdl | documents | gpu ...]
 set -eu
 folder=${FEEDLINE_PEERS:-$(dirname "$0")/../.peers}
-[ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats flower augment
+[ $# -gt 0 ] || set -- torch tfdata mindspore paddle formats flower augment spdl documents
 
 for name; do
     case $name in
@@ -17,6 +17,8 @@ for name; do
         flower) packages="flwr-datasets" ;;
         augment) packages="torch torchvision timm albumentations" ;;
         formats) packages="torch torchvision webdataset datasets" ;;
+        spdl) packages="torch spdl" ;;  # It needs FFmpeg's libraries, from the system.
+        documents) packages="torch torchvision datasets transformers trl grain litdata" ;;
         *) echo "There is no environment called $name." >&2; exit 2 ;;
     esac
     echo "Installing $name in $folder"

@@ -1,6 +1,6 @@
 """The other loaders. Each has a function `rate(workload, path=None)` that returns samples a second."""
 
-from benchmarks.peers import dali, ffcv, mindspore, paddle, pytorch, tfdata
+from benchmarks.peers import dali, ffcv, mindspore, paddle, pytorch, spdl, tfdata
 from benchmarks.rows import Measure
 
 _LOADERS = {
@@ -12,6 +12,7 @@ _LOADERS = {
     "ffcv-raw": (ffcv.raw_rate, ["ffcv", "torch", "torchvision"]),
     "mindspore": (mindspore.rate, ["mindspore"]),
     "paddle": (paddle.rate, ["paddle"]),
+    "spdl": (spdl.rate, ["spdl", "torch"]),
     "tfdata": (tfdata.rate, ["tensorflow"]),
 }
 # For each workload: the peers that can win it, then those known to be well behind.
@@ -19,9 +20,9 @@ _FIELDS = {
     "cifar": ("batched-torch", "ffcv dali tfdata torchvision"),
     "mnist": ("batched-torch", "dali tfdata torchvision"),
     "cifar224": ("ffcv", "dali batched-torch torchvision paddle"),
-    "imagenet": ("tfdata mindspore", "dali ffcv torchvision"),
-    "imagenet-plain": ("ffcv tfdata", "dali mindspore torchvision"),
-    "imagenet-eval": ("ffcv tfdata", "mindspore dali torchvision"),
+    "imagenet": ("tfdata mindspore spdl", "dali ffcv torchvision"),
+    "imagenet-plain": ("ffcv tfdata spdl", "dali mindspore torchvision"),
+    "imagenet-eval": ("ffcv tfdata spdl", "mindspore dali torchvision"),
     "rounds": ("per-client-torch", ""),
     "sites": ("per-client-torch", ""),
 }

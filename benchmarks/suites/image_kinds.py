@@ -6,7 +6,7 @@ import io
 from benchmarks.inputs import few_photographs, kept, photograph_like
 from benchmarks.peers import peer, peers_for
 from benchmarks.rows import Measure, Row
-from benchmarks.suites.photographs import first_pass, indexed
+from benchmarks.suites.photographs import first_pass, later_pass
 from benchmarks.workloads import BATCH
 
 _WORKLOAD = "imagenet-plain"
@@ -20,10 +20,12 @@ _KINDS = {
     "jpeg-12mp": (2 * BATCH, 4, _PHONE, {"format": "JPEG", "quality": 90}),
     "png": (8 * BATCH, 125, None, {"format": "PNG"}),
 }
+_REHEARSAL = (BATCH, 8, (300, 300), {"format": "PNG"})
+_TARGETS = {"jpeg-420": 3, "jpeg-12mp": 2, "png": 2}
 
 
 def converted(kind):
-    number, different, size, options = _KINDS[kind]
+    number, different, size, options = _REHEARSAL if kind == "png-rehearsal" else _KINDS[kind]
     originals = sorted(few_photographs().rglob("*.jpg"))
 
     @functools.cache
@@ -48,15 +50,17 @@ def converted(kind):
 
 def _rows(kind):
     folder = functools.partial(converted, kind)
-    later = Measure(indexed, [_WORKLOAD, folder])
+    peers, target = peers_for(_WORKLOAD, folder), _TARGETS.get(kind)
     if kind == "png":  # FFCV would convert them, and tf.data's cropping decoder reads JPEGs alone.
-        return [
-            Row("png-uncached", later, [peer(name, _WORKLOAD, folder) for name in ("dali", "torchvision")])
-        ]
-    first, peers = Measure(first_pass, [_WORKLOAD, folder, few_photographs]), peers_for(_WORKLOAD, folder)
+        peers = [peer(name, _WORKLOAD, folder) for name in ("dali", "spdl", "torchvision")]
     if kind == "jpeg-12mp":  # FFCV sets aside a whole decoded image for each sample in flight: over 20 GB.
         peers = [each for each in peers if each.name != "ffcv"]
-    return [Row(f"{kind}-first", first, peers), Row(f"{kind}-indexed", later, peers)]
+    # The rehearsal must compile the same kernels.
+    rehearsal = functools.partial(converted, "png-rehearsal") if kind == "png" else few_photographs
+    return [
+        Row(f"{kind}-first", Measure(first_pass, [_WORKLOAD, folder, rehearsal]), peers, target),
+        Row(f"{kind}-later", Measure(later_pass, [_WORKLOAD, folder]), peers, target),
+    ]
 
 
 ROWS = [row for kind in _KINDS for row in _rows(kind)]

@@ -1,8 +1,9 @@
-"""JPEG folders: the first pass, later passes with the seek index alone, and with the pixel cache."""
+"""JPEG folders: the first pass and later ones without the pixel cache, and later ones with it."""
 
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -16,7 +17,16 @@ from benchmarks.peers import peer, peers_for, pytorch
 from benchmarks.rows import Measure, Row, Skip
 from benchmarks.workloads import BATCH, count, read_once, steady_rate
 
-_TARGETS = {"imagenet": (1.5, 2.5, 10), "imagenet-plain": (1.2, 2, 4), "imagenet-eval": (1.2, 1.5, 8)}
+# Without the pixel cache, and with it.
+_TARGETS = {"imagenet": (4.5, 10), "imagenet-plain": (3.5, 4), "imagenet-eval": (3, 8)}
+_FIRST_BATCH = """
+import sys, time
+start = time.perf_counter()
+import feedline as fl
+from benchmarks import ours
+next(iter(ours.loader(fl.read.image_folder(sys.argv[1]), "imagenet", framework="numpy")))
+print(time.perf_counter() - start)
+"""
 _REOPENING = """
 import re, sys, time
 start = time.perf_counter()
@@ -29,12 +39,12 @@ print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/se
 def first_pass(workload, folder, rehearsal):
     read_once(folder)
     return ours.first_pass_rate(
-        lambda root: ours.loader(fl.read.image_folder(root), workload), folder, rehearsal
+        lambda root: ours.loader(fl.read.image_folder(root), workload, cache=False), folder, rehearsal
     )
 
 
-def indexed(workload, folder):
-    batches = ours.loader(fl.read.image_folder(folder).prepare(), workload, cache=False)
+def later_pass(workload, folder):
+    batches = ours.loader(fl.read.image_folder(folder), workload, cache=False)
     return steady_rate(lambda: count(batches))
 
 
@@ -45,27 +55,35 @@ def cached(workload, folder):
 
 
 def beside_busy_python(folder, cache):
-    """`imagenet` while the main thread runs Python, and gives up the GIL only when it is made to."""
-    batches, rates = ours.loader(fl.read.image_folder(folder).prepare(), "imagenet", cache=cache), []
-    for _ in range(2):
-        count(batches)
-    consumer = threading.Thread(target=lambda: rates.append(steady_rate(lambda: count(batches), windows=1)))
+    """One thread's rate on `imagenet` while the main thread runs pure Python, and how much slower that is."""
+    dataset = fl.read.image_folder(folder)
+    batches, rates = ours.loader(dataset, "imagenet", cache=cache, threads=1), []
+
+    def measure():
+        rates.append(steady_rate(lambda: count(batches), windows=1))
+
+    count(batches)
+    measure()
+    consumer = threading.Thread(target=measure)
     consumer.start()
     while consumer.is_alive():
         sum(range(1000))
-    return rates[0]
+    return {"rate": rates[1], "slowdown": rates[0] / rates[1]}
+
+
+def first_batch(folder):
+    """Seconds to the first batch of a new process, imports included: with no kernel compiled, and then again."""
+    with tempfile.TemporaryDirectory() as kernels:
+        command, variables = (
+            [sys.executable, "-c", _FIRST_BATCH, folder],
+            {**os.environ, "NUMBA_CACHE_DIR": kernels},
+        )
+        ever, *later = (float(subprocess.check_output(command, env=variables)) for _ in range(3))
+    return {"ever": ever, "again": min(later)}
 
 
 def thousand_photographs():
     return photographs(8 * BATCH)
-
-
-def index_share(folder):
-    """The seek index's bytes, as a percentage of the files'."""
-    fl.read.image_folder(folder).prepare()
-    roots = Path(os.environ["FEEDLINE_CACHE"], "seek"), Path(folder)
-    index, files = (sum(path.stat().st_size for path in root.rglob("*.*")) for root in roots)
-    return 100 * index / files
 
 
 def million_files():
@@ -107,7 +125,7 @@ def top_one_differences(folder):
         raise Skip(f"the weights cannot be fetched: {type(error).__name__}") from error
     theirs = torchvision.datasets.ImageFolder(folder, pytorch.chain("imagenet-eval"))
     rows = sorted({Path(path).read_bytes(): row for row, (path, _) in enumerate(theirs.samples)}.values())
-    dataset = fl.read.image_folder(folder).subset(rows).prepare()
+    dataset = fl.read.image_folder(folder).subset(rows)
     loaders = (
         ours.loader(dataset, "imagenet-eval", shuffle=False, cache=False),
         torch.utils.data.DataLoader(torch.utils.data.Subset(theirs, rows), BATCH),
@@ -117,25 +135,33 @@ def top_one_differences(folder):
     return 100 * (left != right).double().mean().item()
 
 
-def _rows(workload, first_target, indexed_target, cached_target):
+def _rows(workload, target, cached_target):
     first = Measure(first_pass, [workload, photographs, few_photographs], repeat=2)
     from_jpegs, from_pixels = peers_for(workload, photographs), [peer("ffcv-raw", workload, photographs)]
     return [
-        Row(f"{workload}-first", first, from_jpegs, first_target),
-        Row(f"{workload}-indexed", Measure(indexed, [workload, photographs]), from_jpegs, indexed_target),
+        Row(f"{workload}-first", first, from_jpegs, target),
+        Row(f"{workload}-later", Measure(later_pass, [workload, photographs]), from_jpegs, target),
         Row(f"{workload}-cached", Measure(cached, [workload, photographs]), from_pixels, cached_target),
     ]
 
 
-_BUSY_NOTE = "beside a main thread that runs pure Python without a pause"
+_BUSY_NOTE = "one thread, beside a main thread that runs pure Python without a pause"
+_BUSY = Measure(beside_busy_python, [thousand_photographs, False])
+_START = Measure(first_batch, [few_photographs])
 _MILLION = Measure(opening, [million_files])
 _MODEL_NEEDS = ["simplejpeg", "torchvision", "huggingface_hub", "safetensors"]
 
 ROWS = [
     *(row for workload, targets in _TARGETS.items() for row in _rows(workload, *targets)),
-    Row("imagenet-busy-indexed", Measure(beside_busy_python, [thousand_photographs, False]), note=_BUSY_NOTE),
-    Row("imagenet-busy-cached", Measure(beside_busy_python, [thousand_photographs, "auto"]), note=_BUSY_NOTE),
-    Row("index-size", Measure(index_share, [thousand_photographs]), target=5, unit="% of data"),
+    Row("imagenet-busy", _BUSY["rate"], note=_BUSY_NOTE),
+    Row("imagenet-busy-slowdown", _BUSY["slowdown"], target=1.43, unit="times", note="0.7 of the idle rate"),
+    Row(
+        "imagenet-busy-cached",
+        Measure(beside_busy_python, [thousand_photographs, "auto"])["rate"],
+        note=_BUSY_NOTE,
+    ),
+    Row("first-batch-ever", _START["ever"], target=20, unit="s", note="with every kernel to compile"),
+    Row("first-batch-again", _START["again"], target=1, unit="s"),
     Row("million-open", _MILLION["first"], unit="s"),
     Row("million-reopen", _MILLION["again"], target=1, unit="s"),
     Row("million-memory", _MILLION["megabytes"], target=200, unit="MB"),
