@@ -9,6 +9,7 @@ import torch
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter, _SingleProcessDataLoaderIter
 
 from feedline.order.launchers import default_threads
+from feedline.torch import kernels
 from feedline.torch.fetching import RecordingFetcher, WorkerStart
 from feedline.torch.memory import TensorPool
 from feedline.torch.parcels import Inbox
@@ -72,6 +73,7 @@ class Passes:
             iterator._dataset_fetcher = RecordingFetcher(iterator._dataset_fetcher, recording, self._pool)
             return iterator
         loader.check_worker_number_rationality()
+        kernels.prepare_to_fork()
         inbox, twin = Inbox(self._spare, notes), object.__new__(type(loader))
         start = WorkerStart(loader.worker_init_fn, thread_count, inbox.name, dict(inbox.blocks))
         vars(twin).update(vars(loader), worker_init_fn=start)

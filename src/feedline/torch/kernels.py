@@ -3,13 +3,17 @@
 import functools
 import importlib
 import sys
+import threading
 from typing import Any
 
 from numba.core.caching import NullCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
 
 Specialisation = tuple[str, str, Any]
 """A kernel's module and name, and the types of its arguments."""
+
+_wanted: list[Specialisation] = []
 
 
 def loaded() -> list[Specialisation]:
@@ -20,9 +24,23 @@ def loaded() -> list[Specialisation]:
     ]
 
 
-def load(specialisations: list[Specialisation]) -> None:
+def load_soon(specialisations: list[Specialisation]) -> None:
+    """At once on the main thread. Another might hold Numba's lock just as the next workers are forked."""
+    _wanted.extend(specialisations)
+    if threading.current_thread() is threading.main_thread():
+        _load_wanted()
+
+
+def prepare_to_fork() -> None:
+    _load_wanted()
+    if "torchvision" in sys.modules:
+        cpu_target.target_context.refresh()  # Most of what the first kernel costs.
+
+
+def _load_wanted() -> None:
     """From Numba's cache on disk, where the worker found them or left them."""
-    for module, name, types in specialisations:
+    while _wanted:
+        module, name, types = _wanted.pop()
         getattr(importlib.import_module(module), name).compile(types)
 
 

@@ -2,13 +2,14 @@
 
 import abc
 import warnings
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch.utils.data import DataLoader as PyTorchsLoader
 
-if TYPE_CHECKING:
-    from feedline.torch.iterators import Passes
+from feedline.torch.iterators import Passes
+
+Sample = TypeVar("Sample", covariant=True)
 
 
 class FallbackWarning(UserWarning):
@@ -23,7 +24,7 @@ class FallbackWarning(UserWarning):
     """
 
 
-class DataLoader(PyTorchsLoader, metaclass=abc.ABCMeta):
+class DataLoader(PyTorchsLoader[Sample], metaclass=abc.ABCMeta):
     """PyTorch's DataLoader, giving the same batches from the same seeds, sooner.
 
     The data set's own code runs as written, with its own random draws. What it asks of Pillow and
@@ -50,7 +51,7 @@ class DataLoader(PyTorchsLoader, metaclass=abc.ABCMeta):
     """
 
     _is_installed: ClassVar[bool] = False
-    _passes: "Passes | None" = None
+    _passes: Passes | None = None
 
     @classmethod
     def __subclasshook__(cls, other: type) -> Any:
@@ -98,10 +99,8 @@ class DataLoader(PyTorchsLoader, metaclass=abc.ABCMeta):
             return "the data set is a DataPipe"
         return None
 
-    def _own_passes(self) -> "Passes":
+    def _own_passes(self) -> Passes:
         if self._passes is None:
-            from feedline.torch.iterators import Passes  # With it come Numba and Pillow.
-
             self._passes = Passes()
         return self._passes
 

@@ -113,7 +113,7 @@ class Inbox:
         blocks = [known[block] if isinstance(block, int) else block for block in parcel.blocks]
         self.blocks[parcel.worker] = blocks
         self._notes.add(parcel.notes)
-        kernels.load(parcel.loaded)  # So that the workers of later passes are forked with them.
+        kernels.load_soon(parcel.loaded)  # So that the workers of later passes are forked with them.
         sent = {place.block for place in parcel.places}
         memory = {block.name: block.lease(gives_back=True) for block in blocks if block.name in sent}
         large = [_tensor_in(memory[place.block], place) for place in parcel.places]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from feedline.columns.budget import cache_budget
 from feedline.errors import whole_number
 
 CacheSize = Literal["auto", False] | int | str
@@ -36,8 +37,6 @@ def configure(threads: int | None = None, cache: CacheSize = "auto") -> None:
     >>> feedline.torch.configure()
     """
     if cache is not False and cache != "auto":
-        from feedline.columns.budget import cache_budget
-
         cache = cache_budget(cache).total
     settings.threads = None if threads is None else whole_number("threads", threads, 1)
     settings.cache = cache

@@ -33,7 +33,7 @@ def relabel_in_worker(worker_id):
 
 def test_it_is_pytorchs_class(dataset):
     loader = DataLoader(dataset, 8, shuffle=True)
-    assert isinstance(loader, data.DataLoader)
+    assert isinstance(loader, data.DataLoader) and DataLoader[int].__origin__ is DataLoader
     assert inspect.signature(DataLoader) == inspect.signature(data.DataLoader)
     assert loader.dataset is dataset and loader.batch_sampler.sampler is loader.sampler and len(loader) == 7
     assert "reading the whole data set" in loader.explain()

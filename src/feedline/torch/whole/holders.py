@@ -40,8 +40,11 @@ class Holder(ABC):
         """One batch, from the data set as it is now."""
 
     @abstractmethod
-    def fork(self, is_lasting: bool) -> None:
-        """Stop seeing edits in place, as workers do. `is_lasting` is for workers that outlive a pass."""
+    def fork(self, rows: Array, is_lasting: bool) -> Array:
+        """Stop seeing edits in place, as workers do, and say where `rows` lie from now on.
+
+        `is_lasting` is for workers that outlive a pass.
+        """
 
     def begin_pass(self, rows: Array, pin_memory: bool) -> None:  # noqa: B027
         """Get ready for `batches` of any of these rows."""
@@ -76,11 +79,10 @@ class TensorHolder(Holder):
                 batch.append(tensor.index_select(0, chosen if tensor.is_cpu else chosen.to(tensor.device)))
         return batch
 
-    def fork(self, is_lasting: bool) -> None:
-        if any(as_array(tensor) is None for tensor in self._tensors):
-            raise Untranslatable(f"{type(self._dataset).__name__} holds tensors that NumPy cannot")
-        self._arrays = {f"tensor{i}": _forked(tensor) for i, tensor in enumerate(self._tensors)}
+    def fork(self, rows: Array, is_lasting: bool) -> Array:
+        self._arrays = {f"tensor{i}": _copied(tensor, rows) for i, tensor in enumerate(self._tensors)}
         self._engine: Engine | None = None
+        return np.arange(len(rows))
 
     def begin_pass(self, rows: Array, pin_memory: bool) -> None:
         self._pin_memory = pin_memory
@@ -119,11 +121,11 @@ class ImageHolder(Holder):
         self._dataset, self._chain = dataset, chain_of(attribute(dataset, "transform"), shape)
         self.kind, self.draws = self._chain.kind, self._chain.draws
 
-    def fork(self, is_lasting: bool) -> None:
-        stored = self._stored
-        self._stored = (
-            torch.from_numpy(_forked(stored)) if type(stored) is torch.Tensor else copy.copy(stored)
-        )
+    def fork(self, rows: Array, is_lasting: bool) -> Array:
+        self._stored = copy.copy(self._stored)
+        if type(self._stored) is torch.Tensor:
+            self._stored = torch.from_numpy(_copied(self._stored, np.arange(len(self._stored))))
+        return rows
 
     def batches(self, schedule: Listed) -> Iterator[Any]:
         return engines.images_of(self._engine, self._chain, schedule)
@@ -168,15 +170,22 @@ class Cifar(ImageHolder):
             else torch.from_numpy(labels).clone(),
         ]
 
-    def fork(self, is_lasting: bool) -> None:
-        super().fork(is_lasting)
-        # For a single pass, a copy of the pixels would cost more than the pass itself.
-        if is_lasting:
-            self._pixels, self._dataset = _forked(self._pixels), self
+    def fork(self, rows: Array, is_lasting: bool) -> Array:
+        self._is_copy = is_lasting  # For a single pass, copying the pixels would cost more than the pass.
+        if not is_lasting:
+            return super().fork(rows, is_lasting)
+        stored, self._pixels = self._stored, _copied(self._pixels, rows)
+        if type(stored) is torch.Tensor:
+            self._stored = torch.from_numpy(_copied(stored, rows))
+        else:
+            self._stored = stored[rows] if isinstance(stored, np.ndarray) else list(picked(stored, rows))
+        return np.arange(len(rows))
 
     def begin_pass(self, rows: Array, pin_memory: bool) -> None:
-        chain, arrays = self._chain, {"image": self._pixels}
-        self._engine = engines.for_arrays(self._dataset, arrays, chain.steps, chain.dtype, pin_memory)
+        chain, owner = self._chain, self if self._is_copy else self._dataset
+        self._engine = engines.for_arrays(
+            owner, {"image": self._pixels}, chain.steps, chain.dtype, pin_memory
+        )
 
     def label_array(self, rows: Array) -> Array | None:
         stored = self._stored
@@ -278,12 +287,13 @@ def tensors_of(values: Array, parts: list[slice]) -> Iterator[Any]:
     return map(torch.from_numpy, map(values.__getitem__, parts))
 
 
-def _forked(values: Any) -> Array:
-    """An array or tensor as a forked worker sees it: a copy, unless its memory is shared."""
+def _copied(values: Any, rows: Array) -> Array:
+    """Rows of an array or tensor. Workers would go on seeing edits to one whose memory is shared."""
     array = as_array(values)
-    if array is None or array.nbytes > _MOST_BYTES_COPIED:
+    is_shared = isinstance(values, np.memmap) or (isinstance(values, torch.Tensor) and values.is_shared())
+    if array is None or is_shared or array.nbytes // len(array) * len(rows) > _MOST_BYTES_COPIED:
         raise Untranslatable("the data set cannot be copied as a worker would copy it")
-    return array if isinstance(values, torch.Tensor) and values.is_shared() else array.copy("K")
+    return array[rows]
 
 
 def _as_int64(labels: Any) -> Array | None:

@@ -35,15 +35,14 @@ class RowMap:
         for group in groups.values():
             (inner, *_), *pieces = zip(*group, strict=True)
             rows, places = map(np.concatenate, pieces)
-            self.rows[places] = rows
+            holder = HOLDERS[_getter(inner)](inner)
+            self.rows[places] = rows = holder.fork(rows, is_lasting)
             if self.owners is not None:
                 self.owners[places] = len(self.holders)
-            self.holders.append(HOLDERS[_getter(inner)](inner))
+            self.holders.append(holder)
             self._held.append(rows)
         if len({holder.kind for holder in self.holders}) != 1:
             raise Untranslatable("the data set is empty, or its parts give different kinds of tensor")
-        for holder in self.holders:
-            holder.fork(is_lasting)
 
     def begin_pass(self, pin_memory: bool) -> None:
         for holder, rows in zip(self.holders, self._held, strict=True):
