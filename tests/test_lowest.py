@@ -25,7 +25,7 @@ def test_pictures_from_folders_tables_and_parquet(tmp_path, kind):
     for dataset in (fl.read.image_folder(folder), table, fl.read.parquet(tmp_path / "rows.parquet")):
         ((images, labels),) = fl.Loader(dataset, 2, dtype="uint8", layout="hwc")
         assert np.array_equal(images, expected) and labels.tolist() == [0, 1]
-    assert "2 rows" in CliRunner().invoke(app, ["inspect", str(folder)]).output
+    assert "50.0%" in CliRunner().invoke(app, ["inspect", str(folder)]).output
 
 
 def test_hdf5_through_workers(tmp_path):

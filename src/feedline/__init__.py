@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from feedline.partition.clients import Clients as Clients
     from feedline.read.frames import from_table as from_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = ("catalog", "partition", "presets", "read", "text", "transforms")
 _HOMES = {

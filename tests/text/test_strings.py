@@ -23,7 +23,7 @@ def test_next_word_rows_are_tensorflow_federateds(strings, length):
         ids = [WORDS.index(word) + 1 if word in WORDS else 5 for word in string.split()[:length]]
         row = [6, *ids, *([7] if len(ids) < length else [])]
         expected.append(row + [0] * (length + 1 - len(row)))
-    rows = fl.text.sentences(fl.from_arrays(tokens=strings, title=strings), VOCAB, length, ignore=VOCAB.pad)
+    rows = fl.text.sentences(fl.from_arrays(tokens=strings, title=strings), VOCAB, length)
     assert rows.column("input").tolist() == [row[:-1] for row in expected]
     assert rows.column("target").tolist() == [row[1:] for row in expected]
 
@@ -40,7 +40,7 @@ def test_real_shakespeare_rows_are_tensorflow_federateds(real_data):
                 ids = [88, *(vocab[chr(byte)] for byte in snippet), 89]
                 expected += ids + [0] * (-len(ids) % 81)
                 owners += [client] * -(-len(ids) // 81)
-    rows = fl.text.sentences(fl.load("shakespeare", "test", path.parent, download=False), vocab, 80, ignore=0)
+    rows = fl.text.sentences(fl.load("shakespeare", "test", path.parent, download=False), vocab, 80)
     assert np.array_equal(rows.column("input"), np.reshape(expected, (-1, 81))[:, :-1])
     assert np.array_equal(rows.column("target"), np.reshape(expected, (-1, 81))[:, 1:])
     assert rows.column("client").tolist() == owners
@@ -60,7 +60,7 @@ def test_client_stays_a_category_through_views_and_pickles(long, owners):
 
 def test_padding_and_vocabularies_without_special_tokens():
     dataset = fl.from_arrays(text=np.array(["a"]))
-    assert fl.text.sentences(dataset, VOCAB, 3)[0].target.tolist() == [2, 7, -100]
+    assert fl.text.sentences(dataset, VOCAB, 3, ignore=-100)[0].target.tolist() == [2, 7, -100]
     row = fl.text.sentences(dataset, Vocabulary(["b", "<eos>", "a"]), 4)[0]
     assert (row.input.tolist(), row.target.tolist()) == ([1, 2, 1, 0], [2, 1, -100, -100])
 

@@ -26,7 +26,7 @@ def sentences(
     column: str | None = None,
     tokenizer: Tokenizer | None = None,
     long: Literal["cut", "wrap"] | None = None,
-    ignore: int | None = IGNORE,
+    ignore: int | None = None,
 ) -> Dataset:
     """Turn each string into a row for next-token prediction: `<bos>`, its tokens and `<eos>`.
 
@@ -44,8 +44,8 @@ def sentences(
         By default the one that made `vocab`.
     long : "cut" or "wrap", optional
         Whether a long string loses its end, or goes on in further rows. Characters wrap by default.
-    ignore : int
-        What pads the targets. Cross entropy skips the default; TensorFlow Federated uses `vocab.pad`.
+    ignore : int, optional
+        What pads the targets: by default `vocab.pad`, which is no word, or -100 if there is none.
 
     Returns
     -------
@@ -55,7 +55,7 @@ def sentences(
     Examples
     --------
     >>> vocab = fl.text.Vocabulary(["<pad>", "<bos>", "<eos>", "hello"])
-    >>> row = fl.text.sentences(fl.from_arrays(text=["hello"]), vocab, 4)[0]
+    >>> row = fl.text.sentences(fl.from_arrays(text=["hello"]), vocab, 4, ignore=-100)[0]
     >>> row.input.tolist(), row.target.tolist()
     ([1, 3, 2, 0], [3, 2, -100, -100])
     """
@@ -65,7 +65,7 @@ def sentences(
         raise ValueError("sentences needs a vocabulary, such as Vocabulary.from_counts(text.count(dataset))")
     long = one_of("long", long or ("wrap" if encoder.unit == "characters" else "cut"), ("cut", "wrap"))
     strings, pad = strings_of(dataset, column), encoder.given.pad
-    ignore = whole_number("ignore", IGNORE if ignore is None else ignore, -(2**63))
+    ignore = whole_number("ignore", (IGNORE if pad is None else pad) if ignore is None else ignore, -(2**63))
     rows: _Cut | _Wrapped
     if long == "cut":
         rows = _Cut(strings.column, encoder)
