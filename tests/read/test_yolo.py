@@ -91,6 +91,13 @@ def test_bad_lines_are_named(tmp_path, line, message):
         fl.read.yolo(export(tmp_path, f"{LINE}\n{line}"), "val")
 
 
+def test_names_and_suffixes_as_people_write_them(tmp_path):
+    export(tmp_path)
+    save_text(tmp_path / "valid/labels/b.TXT", LINE)
+    dataset = fl.read.yolo(save_text(tmp_path / "data.yaml", "val: valid/images\nnames: [no, 007]"), "val")
+    assert (dataset.classes, len(dataset[1].boxes)) == (["no", "007"], 1)
+
+
 def test_no_labels_at_all_and_no_such_split(tmp_path):
     with pytest.raises(fl.DataError, match="no image of val has a label file"):
         fl.read.yolo(export(tmp_path), "val", labels="elsewhere")

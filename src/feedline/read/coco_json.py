@@ -102,9 +102,9 @@ class _Parser:
             raise DataError(f"{self._path} has a negative category id, which would be taken for padding")
         for name in list(self._parts):
             writer.append(name, np.concatenate(self._parts.pop(name))[order])
-        named = {category.id: str(category.name) for category in self._categories}
+        named = {category.id: str(category.name).strip() for category in self._categories}
         writer.facts["names"] = [
-            (number, named.get(number, f"<{number}>")) for number in {*named, *np.unique(labels).tolist()}
+            (number, named.get(number) or f"<{number}>") for number in {*named, *np.unique(labels).tolist()}
         ]
 
     def _write_images(self) -> None:

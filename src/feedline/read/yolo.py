@@ -136,6 +136,9 @@ def _settings(data_yaml: PathLike) -> tuple[Path, dict[str, Any]]:
         raise DataError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise DataError(f"{path} is not a YOLO data file, which has keys such as train, val and names")
+    if settings.get("names"):
+        # As they are written, since YAML would take the class "no" for False.
+        settings["names"] = yaml.load(path.read_bytes(), yaml.BaseLoader)["names"]
     return path, settings
 
 
@@ -169,10 +172,10 @@ def _images_in(place: Path) -> list[str]:
 
 def _label_file(image: str, labels: str) -> str:
     """Empty where there is none."""
-    beside = f"{without_suffix(image)}.txt"
+    beside = without_suffix(image)
     above, found, below = beside.rpartition(f"{os.sep}images{os.sep}")
     places = [f"{above}{os.sep}{labels}{os.sep}{below}", beside] if found else [beside]
-    return next(filter(os.path.isfile, places), "")
+    return next(filter(os.path.isfile, (place + end for place in places for end in (".txt", ".TXT"))), "")
 
 
 def _lines_of(file: str) -> list[str]:
