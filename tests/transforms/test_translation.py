@@ -274,7 +274,8 @@ def test_torchvision_is_never_imported():
         except TypeError:
             assert "torch" not in sys.modules
         import torch
-                assert len(list(DataLoader(torch.utils.data.TensorDataset(torch.arange(9)), 2))) == 5
+        from feedline.torch import DataLoader
+        assert len(list(DataLoader(torch.utils.data.TensorDataset(torch.arange(9)), 2))) == 5
         assert "torchvision" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True)
