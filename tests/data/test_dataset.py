@@ -99,8 +99,9 @@ def test_paths_sizes_and_lengths_are_derived(tmp_path):
     ]
 
 
-def test_volumes_pass_through_whatever_they_are_called():
-    volumes, ids = np.arange(240.0).reshape(2, 1, 4, 5, 6), np.ones((2, 4, 5, 6), np.uint8)
+@pytest.mark.parametrize("shape", [(1, 4, 5, 6), (5, 6, 7), (6, 6, 6)])
+def test_volumes_pass_through_whatever_they_are_called(shape):
+    volumes, ids = np.random.default_rng(0).random((2, *shape)), np.ones((2, *shape[-3:]), np.uint8)
     rows = [{"image": volume, "mask": mask} for volume, mask in zip(volumes, ids, strict=True)]
     for data in (fl.from_arrays(image=volumes, mask=ids), fl.from_source(rows)):
         batch = next(iter(fl.Loader(data, 2)))

@@ -12,8 +12,6 @@ from feedline.columns.column import Column
 from feedline.columns.dense import DenseColumn, IndexedColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn, StringColumn
 
-VOLUME_AXES = 4
-"""Rows with so many axes pass through untouched, whatever they are called."""
 MASK_NAMES = ("mask", "masks")
 
 
@@ -34,7 +32,7 @@ def with_kind_of_name(name: str, column: Column, beside_image: bool) -> Column:
     if column.kind != "values":
         return column
     if name == "image":
-        if not column.decoded and len(column.shape) == VOLUME_AXES:
+        if not column.decoded and is_volume(column.shape):
             return column
         if not column.decoded:
             check_image_shape(name, column)
@@ -42,6 +40,13 @@ def with_kind_of_name(name: str, column: Column, beside_image: bool) -> Column:
     if name in MASK_NAMES and beside_image and (column.decoded or len(column.shape) in (2, 3)):
         return column.as_masks()
     return column
+
+
+def is_volume(shape: tuple[int, ...]) -> bool:
+    """Whether a row is too deep for a picture: it has four axes, or is a cube or a stack of slices."""
+    if len(shape) == 3 and min(shape) > 4:
+        return shape[0] < min(shape[1:]) or len(set(shape)) == 1
+    return len(shape) == 4
 
 
 def check_image_shape(name: str, column: Column) -> None:
@@ -52,7 +57,6 @@ def check_image_shape(name: str, column: Column) -> None:
     advice = "Reshape the array, or give the column another name."
     if is_planar:
         advice = "For channels-first data, pass array.transpose(0, 2, 3, 1), which copies nothing."
-        advice += " For volumes, use another name."
     raise ValueError(
         f"column {name!r} has shape {(len(column), *shape)}, but images are (N, H, W) or (N, H, W, C). "
         f"{advice}"

@@ -19,11 +19,11 @@ from feedline.columns.column import Calls, Column, OpenImages, Source
 from feedline.columns.results import MisfitError, ResultType, kinds_of
 from feedline.columns.rows import lookup, picture_of, values_of
 from feedline.errors import DataError, RowErrors
-from feedline.native.processes import Failure, WorkerError, call_each
+from feedline.native.processes import Failure, WorkerError, call_each, runs_here
 from feedline.order import streams
 
 _MOST_ROWS_TRIED = 16
-_ROWS_AT_ONCE = 1 << 10
+_ROWS_AT_ONCE = 128
 
 
 class Computation:
@@ -127,7 +127,7 @@ class Computation:
         return results
 
     def _turn(self, calls: Calls) -> AbstractContextManager[Any]:
-        if calls.workers or not self._takes_turns:
+        if not (self._takes_turns and runs_here(calls.workers)):
             return contextlib.nullcontext()
         return _locks(os.getpid()).setdefault(self, threading.RLock())
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.aliases import Array
-from feedline.columns.coerce import MASK_NAMES, VOLUME_AXES
+from feedline.columns.coerce import MASK_NAMES, is_volume
 from feedline.columns.column import PICTURES, Column
 from feedline.columns.dense import DenseColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn
@@ -137,11 +137,12 @@ _PYTHON_TYPES = {np.dtype(np.int64): int, np.dtype(np.float64): float, np.dtype(
 
 def kinds_of(result: Mapping[str, Any], known: Mapping[str, str]) -> dict[str, str]:
     """The kind of each value: that in `known`, or what its type or name says, as it would on any way in."""
-    shapes = {name: np.shape(None if is_pil(value) else numbers_of(value)) for name, value in result.items()}
+    arrays = {name: None if is_pil(value) else numbers_of(value) for name, value in result.items()}
+    shapes = {name: () if array is None else array.shape for name, array in arrays.items()}
     images = {
         name
         for name, value in result.items()
-        if is_pil(value) or (name == "image" and len(shapes[name]) != VOLUME_AXES)
+        if is_pil(value) or (name == "image" and not is_volume(shapes[name]))
     }
     has_image = "image" in known.values() or bool(images)
 

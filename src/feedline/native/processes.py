@@ -56,7 +56,7 @@ def call_each(
     `call` is a module's function. `shared` may hold closures and data, and is sent once for each `version`, an
     object that stands for a pass over the data. `check` raises once the results are no longer wanted.
     """
-    if not workers or not items or multiprocessing.current_process().daemon:  # A daemon may have no children.
+    if runs_here(workers) or not items:
         return _called(call, shared, items, check)
     state = _state(os.getpid())
     try:
@@ -75,6 +75,11 @@ def call_each(
     return [
         result for task, share in zip(tasks, shares, strict=True) for result in _results(task, len(share))
     ]
+
+
+def runs_here(workers: int) -> bool:
+    """Whether calls stay on the calling thread. A daemon, such as PyTorch's worker, may have no children."""
+    return not workers or multiprocessing.current_process().daemon
 
 
 def end_idle_pools() -> None:

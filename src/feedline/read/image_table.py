@@ -78,8 +78,9 @@ def image_table(
     Examples
     --------
     >>> _ = open("train.csv", "w").write("image_id,class\\n00a1,dog\\n00a2,cat\\n")
-    >>> fl.read.image_table("train.csv")[0]
-    Row(label=1, image_id='00a1')
+    >>> pets = fl.read.image_table("train.csv")
+    >>> pets.columns, pets.classes
+    (('label', 'image_id'), ['cat', 'dog'])
     """
     given = {one_of("columns", role, USUAL): name for role, name in (columns or {}).items()}
     files = shard_files(existing_file(table, "a table") if isinstance(table, Path) else table, SUFFIXES, None)
