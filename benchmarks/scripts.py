@@ -159,7 +159,7 @@ def web_dataset(folder):
 
     shards, paths = [str(Path(tempfile.mkdtemp(), "shard.tar")) for _ in range(2)], _paths(folder)
     for number, shard in enumerate(shards):
-        with tarfile.open(shard, "w") as archive:
+        with tarfile.open(shard, "w", dereference=True) as archive:
             for row, path in enumerate(paths[number::2]):
                 archive.add(path, f"{row}.jpg")
                 caption = tarfile.TarInfo(f"{row}.txt")

@@ -26,7 +26,7 @@ STARTS_ANOTHER = (
 def test_a_script_and_whatever_it_starts_get_the_drop_in(tmp_path, program):
     (tmp_path / "train.py").write_text(REPORT)
     (tmp_path / "launcher.py").write_text(STARTS_ANOTHER)
-    command = [sys.executable, "-m", "feedline", "run", "--threads", "3", "--cache", "off", *program]
+    command = [sys.executable, "-m", "feedline", "run", "--threads", "3", "--cache", "1.5GB", *program]
     done = subprocess.run(
         [*command, "--threads", "9", "--help"], cwd=tmp_path, capture_output=True, text=True
     )
@@ -36,7 +36,7 @@ def test_a_script_and_whatever_it_starts_get_the_drop_in(tmp_path, program):
         ["--threads", "9", "--help"],
         "feedline.torch.loader",
         3,
-        False,
+        1_500_000_000,
     ]
 
 
@@ -51,5 +51,7 @@ def test_the_sites_own_startup_file_still_runs(tmp_path):
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="name a script"):
         run([])
+    with pytest.raises(ValueError, match="a size such as 8GB"):
+        run([], cache="lots")
     with pytest.raises(FileNotFoundError, match=r"no script or command called trian\.py"):
         run(["trian.py"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 _STARTUP = Path(__file__).with_name("startup")
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
 
 def run(arguments: Sequence[str], threads: int | None = None, cache: str | None = None) -> NoReturn:
@@ -48,6 +50,7 @@ def _cache_setting(cache: str | None) -> int | str | bool:
         return "auto"
     if cache.lower() in ("off", "0"):
         return False
-    from feedline.columns.budget import cache_budget
-
-    return cache_budget(cache).total
+    size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)B?", cache.upper())
+    if size is None:
+        raise ValueError(f'--cache must be "auto", "off" or a size such as 8GB, not {cache!r}')
+    return int(float(size[1]) * _UNITS[size[2]])

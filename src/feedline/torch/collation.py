@@ -1,6 +1,5 @@
 """From recorded samples to a batch. A `collate_fn` of the user's sees only real images and tensors."""
 
-import functools
 import sys
 import threading
 import weakref
@@ -13,10 +12,10 @@ from torch.utils.data._utils import collate as pytorchs
 from feedline.torch.memory import SMALL_BYTES
 from feedline.torch.parcels import is_ordinary
 from feedline.torch.recording import rendering, tensors
+from feedline.torch.recording.contents import Allocate, Content, requests_into
 from feedline.torch.recording.images import DeferredImage
 from feedline.torch.recording.patches import Patch, Patches, is_stock
 from feedline.torch.recording.session import Recording
-from feedline.torch.recording.tensors import Allocate, Content
 from feedline.torch.stock import origin
 
 _PYTORCHS = "torch.utils.data._utils.collate."
@@ -26,9 +25,9 @@ _TIMMS = "timm.data.loader.fast_collate"
 class Collation:
     """The making of one batch."""
 
-    def __init__(self, recording: Recording, for_samples: Allocate, for_batch: Allocate) -> None:
-        """The two functions give empty tensors: those that stay in this process, and those that may leave it."""
-        self._recording, self._for_samples, self._for_batch = recording, for_samples, for_batch
+    def __init__(self, recording: Recording, for_batch: Allocate) -> None:
+        """`for_batch` gives empty tensors that may leave this process."""
+        self._recording, self._for_batch = recording, for_batch
         self._requests: list[rendering.Request] = []
         self._finishes: list[Callable[[], None]] = []
 
@@ -82,15 +81,10 @@ class Collation:
             return _stock_stack(batch)
         shape, dtype = kinds.pop()  # type: ignore[misc]
         stack = self._for_batch((len(batch), *shape), dtype)
-        start, length = stack.data_ptr(), stack.nbytes // len(batch)
         for place, content in enumerate(contents):
             if content is None:
                 stack[place] = batch[place]
-                continue
-            address = start + place * length
-            self._requests.append(rendering.Request(content.record, content.levels, address, False, stack))
-            if content.assignments:
-                self._finishes.append(functools.partial(tensors.assign, content.assignments, stack[place]))
+        self._add(requests_into(stack, contents))
         return stack
 
     def _render_all(self, result: Any) -> None:
@@ -98,7 +92,7 @@ class Collation:
         recording = self._recording
         contents: list[Content] = [content for alive in recording.tensors if (content := alive()) is not None]
         recording.tensors = []
-        self._add([content.request(self._for_samples) for content in contents if content.real is None])
+        self._add([content.request(recording.pool.empty) for content in contents if content.real is None])
         self._add([image.request() for image in self._images_due(result)])
         recording.notes.add_batch([request.record for request in self._requests])
         rendering.fulfil(self._requests, recording.thread_count)
@@ -108,7 +102,7 @@ class Collation:
             content.make_aliases_plain()
         self._requests, self._finishes = [], []
 
-    def _add(self, pending: list[tuple[rendering.Request, Callable[[], None]]]) -> None:
+    def _add(self, pending: list[rendering.Pending]) -> None:
         self._requests += [request for request, _ in pending]
         self._finishes += [finish for _, finish in pending]
 

@@ -27,11 +27,11 @@ _RECORDING_PATCHES = Patches(
 
 
 class RecordingFetcher:
-    def __init__(self, fetcher: Any, recording: session.Recording, pool: TensorPool) -> None:
+    def __init__(self, fetcher: Any, recording: session.Recording) -> None:
         """`fetcher` is PyTorch's own, and from now on only gathers samples."""
         self._fetcher, self._collate_fn = fetcher, fetcher.collate_fn
         fetcher.collate_fn = lambda samples: [samples]
-        self._recording, self._pool = recording, pool
+        self._recording = recording
         self._fruitless = 0
 
     def fetch(self, index: Any) -> Any:
@@ -45,24 +45,22 @@ class RecordingFetcher:
             self._fruitless += 1
             return self._collate_fn(samples.pop())
         self._fruitless = 0
-        self._pool.begin_batch()
+        recording.pool.begin_batch()
         with session.recording_into(None):  # This loader may itself be part of another's data set.
             return self._batch_of(samples)
 
     def _batch_of(self, samples: list[Any]) -> Any:
-        return Collation(self._recording, self._pool.empty, self._pool.empty).batch_of(
-            samples, self._collate_fn
-        )
+        return Collation(self._recording, self._recording.pool.empty).batch_of(samples, self._collate_fn)
 
 
 class _WorkerFetcher(RecordingFetcher):
-    def __init__(self, fetcher: Any, recording: session.Recording, pool: TensorPool, outbox: Outbox) -> None:
-        super().__init__(fetcher, recording, pool)
+    def __init__(self, fetcher: Any, recording: session.Recording, outbox: Outbox) -> None:
+        super().__init__(fetcher, recording)
         self._outbox = outbox
 
     def _batch_of(self, samples: list[Any]) -> Any:
         recording = self._recording
-        batch = Collation(recording, self._pool.empty, self._outbox.empty).batch_of(samples, self._collate_fn)
+        batch = Collation(recording, self._outbox.empty).batch_of(samples, self._collate_fn)
         notes, recording.notes = recording.notes, Notes()
         return self._outbox.pack(batch, notes)
 
@@ -80,7 +78,7 @@ class WorkerStart:
         gc.freeze()  # A collection would otherwise copy every page of the parent's objects.
         if self.users_own is not None:
             self.users_own(worker)
-        recording, pool = session.Recording(self.thread_count), TensorPool()
+        recording = session.Recording(self.thread_count, TensorPool(), Notes())
         outbox = Outbox(self.inbox, worker, self.blocks.get(worker, []))
         create = _DatasetKind.create_fetcher
 
@@ -88,7 +86,7 @@ class WorkerStart:
             # A data set may run loaders of its own.
             is_workers_own = sys._getframe(1).f_code is torch.utils.data._utils.worker._worker_loop.__code__
             return (
-                _WorkerFetcher(create(*arguments), recording, pool, outbox)
+                _WorkerFetcher(create(*arguments), recording, outbox)
                 if is_workers_own
                 else create(*arguments)
             )

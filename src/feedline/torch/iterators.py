@@ -68,9 +68,8 @@ class Passes:
         thread_count = max((settings.threads or default_threads()) // max(loader.num_workers, 1), 1)
         if not loader.num_workers:
             iterator = _SingleProcessDataLoaderIter(loader)
-            recording = Recording(thread_count)
-            recording.notes = notes
-            iterator._dataset_fetcher = RecordingFetcher(iterator._dataset_fetcher, recording, self._pool)
+            recording = Recording(thread_count, self._pool, notes)
+            iterator._dataset_fetcher = RecordingFetcher(iterator._dataset_fetcher, recording)
             return iterator
         loader.check_worker_number_rationality()
         kernels.prepare_to_fork()

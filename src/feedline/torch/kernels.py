@@ -1,5 +1,6 @@
 """Kernels that workers have loaded, loaded by their parent too. Otherwise every pass's workers would do it again."""
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -41,7 +42,9 @@ def _load_wanted() -> None:
     """From Numba's cache on disk, where the worker found them or left them."""
     while _wanted:
         module, name, types = _wanted.pop()
-        getattr(importlib.import_module(module), name).compile(types)
+        # A spawned worker imports Feedline anew, and after an upgrade has other kernels.
+        with contextlib.suppress(AttributeError, ImportError, TypeError):
+            getattr(importlib.import_module(module), name).compile(types)
 
 
 @functools.lru_cache(1)

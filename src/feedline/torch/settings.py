@@ -6,7 +6,7 @@ from typing import Literal
 from feedline.columns.budget import cache_budget
 from feedline.errors import whole_number
 
-CacheSize = Literal["auto", False] | int | str
+CacheSize = Literal["auto", False] | int
 
 
 @dataclass
@@ -26,8 +26,8 @@ def configure(threads: int | None = None, cache: CacheSize = "auto") -> None:
     threads : int, optional
         The threads that render for one loader, shared out among its workers. By default, this rank's
         share of the CPUs.
-    cache : "auto", False, int or str, default "auto"
-        Memory for decoded images, in bytes or as text such as "8GB". It applies to an ImageFolder that
+    cache : "auto", False or int, default "auto"
+        Memory for decoded images, in bytes. It applies to an ImageFolder that
         takes the whole-data-set path.
 
     Examples

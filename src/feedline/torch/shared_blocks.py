@@ -1,7 +1,10 @@
 """Shared memory that carries one batch after another from a worker, and that later workers inherit."""
 
+import ctypes
 import math
+import mmap
 import os
+import sys
 import uuid
 import weakref
 from typing import Any
@@ -15,6 +18,7 @@ from feedline.torch.memory import size_class
 # A block's first byte says whether the loop's process has it. Tensors begin on the next cache line.
 _HEADER = 64
 _BATCHES_KEPT_IDLE, _BATCHES_KEPT_BUSY = 8, 32
+_MADV_POPULATE_READ = 22
 
 
 class SharedBlock:
@@ -23,6 +27,7 @@ class SharedBlock:
         self._bytes: Array = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
         self.start, self.length = storage.data_ptr() + _HEADER, storage.nbytes() - _HEADER
         self._views: Any = lambda: None
+        self._is_mapped = False
 
     def __reduce__(self) -> tuple[type, tuple[int, torch.UntypedStorage]]:
         return SharedBlock, (self.name, self.storage)
@@ -39,6 +44,14 @@ class SharedBlock:
     def is_viewed(self) -> bool:
         """Whether a tensor of this process lies in it."""
         return self._views() is not None
+
+    def map_pages(self) -> None:
+        """All in one call, which is several times quicker than a fault for each. Older kernels refuse."""
+        if not self._is_mapped and sys.platform == "linux":
+            first = self.start - self.start % mmap.PAGESIZE
+            span = ctypes.c_void_p(first), ctypes.c_size_t(self.start + self.length - first)
+            ctypes.CDLL(None).madvise(*span, _MADV_POPULATE_READ)
+        self._is_mapped = True
 
     def lease(self, gives_back: bool = False) -> Array:
         """Its bytes. With `gives_back`, the worker may use them again once the last view of them goes."""
@@ -90,6 +103,7 @@ class BlockPool:
                 uuid.uuid4().int, torch.UntypedStorage._new_shared(_HEADER + size_class(length))
             )
         self.last_used[block] = self._batch
+        block.map_pages()
         return block
 
     def holding(self, address: int) -> SharedBlock | None:

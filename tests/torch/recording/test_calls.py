@@ -49,6 +49,12 @@ def test_views_that_are_forced_in_turn_decode_it_once_too(decoded):
     assert decoded == [FILES[0], *FILES]  # The first image shows that files are used again.
 
 
+def test_a_data_set_can_stack_its_own_crops(decoded):
+    erasing = v1.Compose([v1.ToTensor(), v1.RandomErasing(1)])
+    compare_passes(Calling(lambda row: torch.stack([*map(erasing, v1.TenCrop(60)(opened(row)))])), passes=1)
+    assert decoded == FILES
+
+
 def test_kept_images_are_decoded_once_and_become_plain(decoded):
     kept = {}
     loader = DataLoader(Calling(lambda row: CHAIN(kept.setdefault(row, opened(row).resize((90, 90))))), 6)
@@ -149,6 +155,7 @@ def test_a_data_set_catches_pillows_errors_where_it_always_has(monkeypatch, leni
         lambda image: image.resize((-1, 9)),
         lambda image: image.crop((9, 9, 3, 3)),
         lambda image: image.transpose(77),
+        lambda image: image,
         lambda image: v1.Compose([v1.RandomCrop(999, 4)])(image),
         lambda image: v1.Normalize(MEAN, STD)(v1.PILToTensor()(image)),
         lambda image: v1.Compose([v1.Grayscale(), v1.ToTensor(), v1.Normalize(MEAN, STD)])(image),

@@ -14,5 +14,6 @@ def disguised_as(plain: type, *other_metaclasses: type) -> Any:
     members = {
         "__eq__": lambda cls, other: other is cls or other is plain,
         "__hash__": lambda cls: hash(plain),
+        "__repr__": lambda cls: repr(plain),  # For PyTorch's error messages.
     }
     return type("Disguise", tuple(bases), members)

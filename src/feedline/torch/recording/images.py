@@ -1,7 +1,6 @@
 """Pillow images that know their size and mode, and get their pixels when something touches them."""
 
 import weakref
-from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL.PngImagePlugin import PngImageFile
 from feedline.torch.recording import session
 from feedline.torch.recording.disguise import disguised_as
 from feedline.torch.recording.records import Record
-from feedline.torch.recording.rendering import Request
+from feedline.torch.recording.rendering import Pending, Request
 from feedline.torch.recording.steps import image_of
 
 MODES = ("L", "RGB")
@@ -48,18 +47,14 @@ class DeferredImage(Image.Image, metaclass=disguised_as(Image.Image)):  # type: 
         return self.load()
 
     def force(self) -> None:
-        request, finish = self.request()
-        session.fulfil_early([request])
-        finish()
+        session.fulfil_early([self.request()])
 
-    def request(self) -> tuple[Request, Callable[[], None]]:
-        """A request for the pixels, and what to call once it is fulfilled."""
+    def request(self) -> Pending:
         record = self._record
         array = np.empty((record.size[1], record.size[0], len(record.mode)), np.uint8)
 
         def finish() -> None:
-            with session.recording_into(None):
-                self._im = image_of(array).im
+            self._im = image_of(array).im
 
         return Request(record, None, array.ctypes.data, True, array), finish
 

@@ -27,11 +27,11 @@ class Notes:
                 self._describe(record)
         self.deferred += len(records)
 
-    def add_forced(self, record: Record) -> None:
+    def add_forced(self, records: list[Record]) -> None:
         line = _calling_line()
         if line not in self.forced:
-            self._describe(record)
-        self.forced[line] += 1
+            self._describe(records[0])
+        self.forced[line] += len(records)
 
     def add(self, other: "Notes") -> None:
         self.deferred += other.deferred

@@ -45,6 +45,10 @@ class Request(NamedTuple):
     """Whatever keeps that memory alive."""
 
 
+Pending = tuple[Request, Callable[[], None]]
+"""A request, and what to call once it is fulfilled."""
+
+
 def fulfil(requests: Sequence[Request], thread_count: int) -> None:
     """Render every request. The calling thread is one of the threads."""
     views: dict[Original, list[Request]] = {}
@@ -67,9 +71,13 @@ def fulfil(requests: Sequence[Request], thread_count: int) -> None:
 
 def in_shares(work: Callable[[Any], None], shares: Sequence[Any], thread_count: int) -> None:
     """Do the first share on the calling thread, and the others on the engine's."""
+    if len(shares) == 1:
+        work(shares[0])
+        return
+    crew = _crew(thread_count - 1, os.getpid())
     futures: list[Future[None]] = [Future() for _ in shares[1:]]
     for future, share in zip(futures, shares[1:], strict=True):
-        _crew(thread_count - 1, os.getpid()).submit(functools.partial(_run, [work, share], future))
+        crew.submit(functools.partial(_run, [work, share], future))
     work(shares[0])
     for future in futures:
         future.result()

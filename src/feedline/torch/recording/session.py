@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.torch.memory import TensorPool
 from feedline.torch.recording import rendering
 from feedline.torch.recording.notes import Notes
 from feedline.torch.recording.records import Original, Record
@@ -16,8 +17,8 @@ from feedline.torch.recording.records import Original, Record
 class Recording:
     """The state of one pass over a data set, in one process."""
 
-    def __init__(self, thread_count: int) -> None:
-        self.thread_count, self.notes = thread_count, Notes()
+    def __init__(self, thread_count: int, pool: TensorPool, notes: Notes) -> None:
+        self.thread_count, self.pool, self.notes = thread_count, pool, notes
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
         self.forces_views_in_turn = False
@@ -41,15 +42,17 @@ def recording_into(recording: Recording | None) -> Iterator[None]:
         current.recording = outer
 
 
-def fulfil_early(requests: list[rendering.Request]) -> None:
+def fulfil_early(pending: list[rendering.Pending]) -> None:
     """Render now, for code that is about to touch the pixels."""
-    recording = current.recording
+    recording, requests = current.recording, [request for request, _ in pending]
     with recording_into(None):
+        if recording is not None:
+            recording.notes.add_forced([request.record for request in requests])
         for request in requests:
-            if recording is not None:
-                recording.notes.add_forced(request.record)
             _decode_if_shared(request.record, recording)
         rendering.fulfil(requests, recording.thread_count if recording else 1)
+        for _, finish in pending:
+            finish()
 
 
 def _decode_if_shared(record: Record, recording: Recording | None) -> None:

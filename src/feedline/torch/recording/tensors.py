@@ -3,69 +3,20 @@
 import functools
 import sys
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from feedline.torch.recording import session
+from feedline.torch.recording.contents import Content, fresh, requests_into
 from feedline.torch.recording.disguise import disguised_as
 from feedline.torch.recording.levels import Levels
 from feedline.torch.recording.records import Record
-from feedline.torch.recording.rendering import Request
 from feedline.transforms import plans as p
 
-Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor]
-Assignment = tuple[Any, Any]
-"""The index and the value of `tensor[index] = value`."""
-
 _CPU = torch.device("cpu")
-
-
-class Content:
-    """The values of a (C, H, W) tensor, shared by all its aliases so that each sees edits in place."""
-
-    __slots__ = ("__weakref__", "aliases", "assignments", "interleaved", "levels", "real", "record", "shape")
-
-    def __init__(
-        self, record: Record, levels: Levels, interleaved: bool, assignments: tuple[Assignment, ...] = ()
-    ) -> None:
-        self.record, self.levels, self.assignments = record, levels, assignments
-        self.interleaved = interleaved
-        """Whether channels lie last in memory, which decides where `randn_like` puts each number."""
-        self.shape = torch.Size((len(record.mode), record.size[1], record.size[0]))
-        self.real: torch.Tensor | None = None
-        self.aliases: list[weakref.ref[DeferredTensor]] = []
-        if (recording := session.current.recording) is not None:
-            recording.tensors.append(weakref.ref(self))
-
-    def empty(self, allocate: Allocate) -> torch.Tensor:
-        """A tensor of this shape, dtype and layout."""
-        channels, height, width = self.shape
-        if self.interleaved:
-            return allocate((height, width, channels), self.levels.dtype).permute(2, 0, 1)
-        return allocate((channels, height, width), self.levels.dtype)
-
-    def request(self, allocate: Allocate) -> tuple[Request, Callable[[], None]]:
-        """A request for the values, and what to call once it is fulfilled."""
-        real = self.empty(allocate)
-
-        def finish() -> None:
-            assign(self.assignments, real)
-            self.real = real
-
-        return Request(self.record, self.levels, real.data_ptr(), self.interleaved, real), finish
-
-    def make_aliases_plain(self) -> None:
-        """Not from inside one of PyTorch's operators, which still uses its arguments' old insides."""
-        assert self.real is not None
-        while self.aliases:
-            if (tensor := self.aliases.pop()()) is not None:
-                husk, kind = self.real.detach(), type(tensor)
-                torch._C._swap_tensor_impl(tensor, husk)
-                tensor.__class__, husk.__class__ = kind._plain, kind
-                husk._content = vars(tensor).pop("_content")
 
 
 class DeferredTensor(torch.Tensor, metaclass=disguised_as(torch.Tensor)):  # type: ignore[metaclass]
@@ -101,6 +52,8 @@ class DeferredTensor(torch.Tensor, metaclass=disguised_as(torch.Tensor)):  # typ
                     return func(*args, **kwargs)
             if func in _RECORDED and (result := _RECORDED[func](func, *args, **kwargs)) is not None:
                 return result
+        elif func is torch.stack and (stack := _stack(*args, **kwargs)) is not None:
+            return stack
         if force(tree_leaves((args, kwargs))):
             return func(*args, **kwargs)
         with torch._C.DisableTorchFunctionSubclass():  # They lie in some container of the user's.
@@ -114,10 +67,8 @@ class DeferredTensor(torch.Tensor, metaclass=disguised_as(torch.Tensor)):  # typ
             content = args[0]._content
             if func is torch.ops.aten.detach.default:
                 return DeferredTensor.of(content)
-            if func is torch.ops.aten._to_copy.default and kwargs == {
-                "dtype": content.levels.dtype,
-                "device": _CPU,
-            }:
+            unchanged = {"dtype": content.levels.dtype, "device": _CPU}
+            if func is torch.ops.aten._to_copy.default and kwargs == unchanged:
                 return copy_of(args[0])
         _render_early(tree_leaves((args, kwargs)))
         args, kwargs = tree_map(
@@ -133,15 +84,6 @@ def deferred(record: Record, levels: Levels, interleaved: bool = False) -> Defer
 def copy_of(tensor: DeferredTensor) -> DeferredTensor:
     content = tensor._content
     return type(tensor).of(Content(content.record, content.levels, content.interleaved, content.assignments))
-
-
-def assign(assignments: tuple[Assignment, ...], real: torch.Tensor) -> None:
-    for index, value in assignments:
-        real[index] = value
-
-
-def fresh(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty(shape, dtype=dtype, device=_CPU)
 
 
 def is_deferred(value: Any) -> bool:
@@ -174,10 +116,28 @@ def with_levels(tensor: Any, key: Hashable, operation: Callable[[torch.Tensor], 
 def _render_early(values: Iterable[Any]) -> list[Content]:
     contents = list(dict.fromkeys(value._content for value in values if is_deferred(value)))
     if pending := [content.request(fresh) for content in contents if content.real is None]:
-        session.fulfil_early([request for request, _ in pending])
-        for _, finish in pending:
-            finish()
+        session.fulfil_early(pending)
     return contents
+
+
+def _stack(tensors: Sequence[Any], dim: int = 0, **named: Any) -> Any:
+    """Data sets that make their own batches, as WebDataset's do. The parts themselves stay deferred."""
+    if dim != 0 or named or not all(type(each) is DeferredTensor and is_pending(each) for each in tensors):
+        return None
+    kinds = {(each._content.shape, each._content.levels.dtype) for each in tensors}
+    if len(kinds) > 1:
+        return None
+    shape, dtype = kinds.pop()
+    stack = _reused((len(tensors), *shape), dtype)
+    session.fulfil_early(requests_into(stack, [each._content for each in tensors]))
+    return stack
+
+
+def _reused(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    if (recording := session.current.recording) is None:
+        return fresh(shape, dtype)
+    recording.pool.begin_batch()  # Earlier stacks may have been only a step on the way.
+    return recording.pool.empty(shape, dtype)
 
 
 def _deferred_class(plain: type) -> Any:

@@ -12,6 +12,7 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from feedline.torch.recording import images, levels, session, tensors
+from feedline.torch.recording.contents import fresh
 from feedline.torch.recording.files import jpeg_can_wait
 from feedline.torch.recording.patches import Patch
 from feedline.torch.recording.pillow_calls import BLACK, cropped, four_sides, is_colour_array, padded
@@ -115,7 +116,7 @@ def _resized_crop(
     if (record := cropped(content.record, top, left, height, width)) is None:
         return NotImplemented
     # The layout of the result depends on the crop's strides, so it goes into an otherwise blank image.
-    whole = content.empty(tensors.fresh)
+    whole = content.empty(fresh)
     whole[:, top : top + height, left : left + width].copy_(
         tensors.deferred(record, content.levels, content.interleaved)
     )
