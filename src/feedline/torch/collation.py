@@ -113,11 +113,12 @@ class Collation:
         recording.images = []
         if not images:
             return []
-        used, given = {request.record.original for request in self._requests}, set(map(id, _leaves(result)))
+        given = set(map(id, _leaves(result)))
+        used = {request.record.original for request in self._requests}
+        used |= {image._record.original for image in images if image._record.steps or id(image) in given}
         due = []
         for image in images:
-            original = image._record.original
-            if image._record.steps or original.is_used or original in used or id(image) in given:
+            if image._record.original.is_used or image._record.original in used:
                 due.append(image)
             else:
                 recording.images.append(weakref.ref(image))
