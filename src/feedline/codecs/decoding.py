@@ -31,10 +31,7 @@ class Decoder:
     refuse, is decoded file by file.
     """
 
-    def __init__(
-        self, files: Packed, describe: Callable[[int], str], decoding: Decoding, as_pillow: bool = False
-    ) -> None:
-        decoding = Decoding("pillow") if as_pillow else decoding
+    def __init__(self, files: Packed, describe: Callable[[int], str], decoding: Decoding) -> None:
         self.files, self.errors = files, dict(files.errors)
         self._describe, self.decoding = describe, decoding
         self.headers = headers = jpeg.read_headers(files)

@@ -30,7 +30,7 @@ def _joined(builder: Any, vectors: list[Any]) -> Any:
     """A power of two of equal vectors, end to end."""
     while len(vectors) > 1:
         lanes = range(2 * vectors[0].type.count)
-        vectors = [shuffle(builder, *vectors[i : i + 2], lanes) for i in range(0, len(vectors), 2)]
+        vectors = [shuffle(builder, vectors[i], vectors[i + 1], lanes) for i in range(0, len(vectors), 2)]
     return vectors[0]
 
 
@@ -123,7 +123,7 @@ def look_up(_: Any, table: Any, places: Any, first: Any, like: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        found = _places(context, builder, *arguments[1:3], range(0, 2 * like.lanes, 2))
+        found = _places(context, builder, arguments[1], arguments[2], range(0, 2 * like.lanes, 2))
         pointers = [pointer_into(context, builder, arguments[0], place) for place in found]
         return _vector_of(builder, [builder.load(pointer) for pointer in pointers])
 
@@ -135,7 +135,7 @@ def words_at(_: Any, stream: Any, places: Any, first: Any, like: Any) -> Any:
     """For each bit from `places[first]` on, the eight bytes that begin with its own: two big-endian int32s."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = _places(context, builder, *arguments[1:3], range(like.lanes))
+        found = _places(context, builder, arguments[1], arguments[2], range(like.lanes))
         offsets = [builder.lshr(bit, bit.type(3)) for bit in found]
         pointers = [pointer_into(context, builder, arguments[0], offset, 8) for offset in offsets]
         loaded = [builder.load(builder.bitcast(each, _INT64.as_pointer()), align=1) for each in pointers]
@@ -153,7 +153,9 @@ def word_at(_: Any, stream: Any, offset: Any) -> Any:
     """Eight bytes as one big-endian number."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(pointer_into(context, builder, *arguments, 8), _INT64.as_pointer())
+        pointer = builder.bitcast(
+            pointer_into(context, builder, arguments[0], arguments[1], 8), _INT64.as_pointer()
+        )
         return builder.bswap(builder.load(pointer, align=1))
 
     return types.uint64(stream, types.intp), generate
@@ -250,7 +252,7 @@ def woven_levels(_: Any, columns: Any) -> Any:
             vectors = [shuffle(builder, each, each, order) for each in narrow]
         squares = [i - i % 16 + i % 4 * 4 + i % 16 // 4 for i in range(32)]
         words = [builder.bitcast(shuffle(builder, v, v, squares), ir.VectorType(_INT32, 8)) for v in vectors]
-        woven = shuffle(builder, *words, [i // 2 + i % 2 * 8 for i in range(16)])
+        woven = shuffle(builder, words[0], words[1], [i // 2 + i % 2 * 8 for i in range(16)])
         return builder.bitcast(woven, ir.VectorType(_INT8, 64))
 
     return VectorType(types.uint8, 64)(columns), generate

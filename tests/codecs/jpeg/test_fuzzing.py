@@ -25,7 +25,8 @@ ROUNDS = range(int(os.environ.get("FEEDLINE_FUZZ_ROUNDS", "3")))
 
 @pytest.fixture(scope="module")
 def originals():
-    image = picture(43, 67)
+    """The first seven are long enough to be shared among lanes, and the rest are left to one."""
+    image, small = picture(83, 107), picture(43, 67)
     return [
         encoded(image, quality=90, subsampling=0, optimize=True),
         encoded(image, quality=100, subsampling=2, orientation=6),
@@ -33,10 +34,10 @@ def originals():
         encoded(image, quality=95, subsampling=2, restart_marker_rows=1, optimize=True),
         encoded(image[..., 1], quality=97, optimize=True),
         encoded(image[..., 1], quality=90, restart_marker_blocks=1),
-        encoded(image, quality=60, subsampling=0),
-        encoded(image, quality=30, subsampling=2, optimize=True),
-        encoded(image, quality=85, subsampling=0, restart_marker_blocks=2),
-        simplejpeg.encode_jpeg(image, 80, colorsubsampling="440"),
+        simplejpeg.encode_jpeg(image, 90, colorsubsampling="440"),
+        encoded(small, quality=60, subsampling=0),
+        encoded(small, quality=30, subsampling=2, optimize=True),
+        encoded(small, quality=85, subsampling=0, restart_marker_blocks=2),
     ]
 
 

@@ -21,7 +21,7 @@ from feedline.native.vector_math import cast
 from feedline.native.vectors import LANES, store
 
 _RUN = 16  # MCUs between reading and transforming: few enough to stay in the first-level cache.
-# The strip holds two rows of MCUs of each component, since chroma is blended across their border. After
+# The strip is a ring of two rows of MCUs for each component, since chroma is blended across their border. After
 # those come one upsampled row of Cb and one of Cr.
 _RING = 32
 _STRIP_ROWS = 3 * _RING + 2
@@ -95,6 +95,7 @@ def _decode(
     spare: Span,
     strip: Span,
 ) -> bool:
+    """Write one file's `part`, a row of MCUs at a time. False if the file is not plainly sound."""
     top, left, bottom, right = mcus_under(header, part[TOP], part[LEFT], part[HEIGHT], part[WIDTH])
     if not open_stream(data, header, work, (bottom - 1) * header[h.COLUMNS] + right):
         return False
@@ -131,6 +132,7 @@ def _decode(
 
 @helper
 def _line(pitch: int, component: int, row: int) -> int:
+    """Where a row of samples begins in the strip."""
     return (component * _RING + (row & (_RING - 1))) * pitch + 64
 
 
@@ -138,7 +140,7 @@ def _line(pitch: int, component: int, row: int) -> int:
 def _write_rows(
     header: Span, part: Span, strip: Span, pitch: int, first: int, beyond: int, start: int, stop: int
 ) -> None:
-    """The strip holds the columns of chroma from `first` to `beyond`."""
+    """Write the rows of pixels from `start` to `stop`. The strip has chroma from column `first` to `beyond`."""
     tall, wide, width = header[h.DOWN] - 1, header[h.ACROSS] - 1, part[WIDTH]
     plane, x = part[HEIGHT] * width, part[LEFT] - (first << wide)
     out = span_at(part[ADDRESS], header[h.COMPONENTS] * plane, strip)

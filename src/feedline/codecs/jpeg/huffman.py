@@ -75,7 +75,7 @@ def _build_table(data: Span, counts: int, is_ac: int, offset: int, tables: Span,
     symbols, code, start = counts + 16, 0, 0
     for length in range(1, 17):
         for _ in range(data[counts + length - 1]):
-            zeros, size = np.int64(data[symbols]) >> 4, np.int64(data[symbols]) & 15
+            zeros, size = divmod(int(np.int64(data[symbols])), 16)
             if is_ac and not size and zeros != 15:
                 zeros = 63
             symbols, code = symbols + 1, code + (1 << (16 - length))

@@ -25,7 +25,7 @@ NATURAL_ORDER = np.array(
 # Where a coefficient lies once it has been transposed, by column and then row.
 _CODED = np.argsort(NATURAL_ORDER).reshape(8, 8).T.reshape(-1)
 _TRANSPOSED = _CODED // 16 * 128 + _CODED % 8 * 16 + (_CODED & 8)
-# Real pictures stay within half of this between the two passes. Beyond it, libjpeg-turbo's 16-bit sums wrap.
+# Real pictures stay near half of this between the two passes. Beyond it, libjpeg-turbo's 16-bit sums may wrap.
 _LIMIT = 8192
 
 
@@ -41,13 +41,7 @@ def inverse_dct(
     sideways = span_at(address_of(spare, 0), 64 * BLOCKS, np.int16)
     between = span_at(address_of(sideways, 64 * BLOCKS), 64 * BLOCKS, np.int16)
     for part in range(0, 64, 16):
-        scale = load_lanes(quantiser, part, 16)
-
-        def pair(number: int) -> tuple[Vector, Vector]:
-            at = first + number * steps[1] + part  # noqa: B023
-            return _take(blocks, at) * scale, _take(blocks, at + steps[0]) * scale  # noqa: B023
-
-        rows = transposed(pair(0) + pair(1) + pair(2) + pair(3))
+        rows = transposed(_take_eight(blocks, first + part, steps, load_lanes(quantiser, part, 16)))
         for row in range(8):
             store(sideways, BLOCKS * part + 16 * row, rows[row])
 
@@ -66,38 +60,39 @@ def inverse_dct(
         pairs = load(between, at), load(between, at + 16), load(between, at + 32), load(between, at + 48)
         pairs = pairs[0] - _LIMIT, pairs[1] - _LIMIT, pairs[2] - _LIMIT, pairs[3] - _LIMIT
         a, b, c, d, e, f, g, h = _transform(pairs, (1 << 17) + (128 << 18))
-        store(
-            out,
-            y * pitch,
-            woven_levels((a >> 18, b >> 18, c >> 18, d >> 18, e >> 18, f >> 18, g >> 18, h >> 18)),
-        )
+        samples = a >> 18, b >> 18, c >> 18, d >> 18, e >> 18, f >> 18, g >> 18, h >> 18
+        store(out, y * pitch, woven_levels(samples))
     return flag_bits((seen & (-2 * _LIMIT << 11)) == 0) == (1 << BLOCKS) - 1
 
 
 @helper
 def _column(sideways: Span, x: int) -> tuple[Vector, ...]:
     def pair(y: int) -> Vector:
-        first, second = _TRANSPOSED[np.uint64(8 * x + y)], _TRANSPOSED[np.uint64(8 * x + y + 4)]
-        low, high = (
-            cast(load_lanes(sideways, first, BLOCKS), np.int32),
-            cast(load_lanes(sideways, second, BLOCKS), np.int32),
-        )
+        low = cast(load_lanes(sideways, _TRANSPOSED[np.uint64(8 * x + y)], BLOCKS), np.int32)
+        high = cast(load_lanes(sideways, _TRANSPOSED[np.uint64(8 * x + y + 4)], BLOCKS), np.int32)
         return viewed(low & 0xFFFF | high << 16, np.int16)
 
     return _transform((pair(0), pair(1), pair(2), pair(3)), (1 << 10) + (_LIMIT << 11))
 
 
 @helper
-def _take(blocks: Span, at: int) -> Vector:
-    vector = load_lanes(blocks, at, 16)
-    store(blocks, at, vector & 0)
-    return vector
+def _take_eight(blocks: Span, first: int, steps: tuple[int, int], scale: Vector) -> tuple[Vector, ...]:
+    """Sixteen dequantised coefficients of each block. Zeros are left in their place."""
+
+    def take(block: int) -> Vector:
+        at = first + (block & 1) * steps[0] + (block >> 1) * steps[1]
+        coefficients = load(blocks, at)
+        store(blocks, at, coefficients & 0)
+        return coefficients * scale
+
+    return take(0), take(1), take(2), take(3), take(4), take(5), take(6), take(7)
 
 
 @helper
 def _transform(pairs: tuple[Vector, ...], bias: int) -> tuple[Vector, ...]:
     """Eight samples from the frequencies (0, 4), (1, 5), (2, 6) and (3, 7), with 13 more binary places."""
     f04, f15, f26, f37 = pairs
+    # With both weights positive, LLVM would turn the first product into slower shifts.
     summed, differing = bias - weighed_pairs(f04, -8192, -8192), weighed_pairs(f04, 8192, -8192) + bias
     outer, inner = weighed_pairs(f26, 10703, 4433), weighed_pairs(f26, 4433, -10704)
     e0, e1, e2, e3 = summed + outer, differing + inner, differing - inner, summed - outer

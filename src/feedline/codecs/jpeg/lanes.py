@@ -69,7 +69,7 @@ def run_rounds(
     while not stuck and round < last:
         for first in range(0, LANE_COUNT, 2 * _GROUP):
             _begin(stream, coding, state, shorts, first, trail, 2 * LANE_COUNT * round)
-        # A step is one long chain, so groups take turns and wait less for their loads.
+        # A step is one long chain, so groups take turns, and each is looked up a turn ahead.
         _look_up(tables, state, shorts, 0)
         for turn in range(0, STEPS * LANE_COUNT, 2 * _GROUP):
             _look_up(tables, state, shorts, (turn + 2 * _GROUP) & (LANE_COUNT - 1))
@@ -129,6 +129,7 @@ def _look_up(tables: Span, state: Span, shorts: Span, first: int) -> None:
 
 @helper
 def _step(coding: Coding, state: Span, shorts: Span, first: int, tokens: int) -> None:
+    """Two groups each take a code, and leave their tokens in the state from `tokens` on."""
     entry, taken, high = _take_code(state, first)
     other_entry, other_taken, other_high = _take_code(state, first + _GROUP)
     counts, mask = _low_halves(entry, other_entry), _high_halves(entry, other_entry)

@@ -30,7 +30,7 @@ def run_singly(
         waiting = busy
         while waiting:
             lane, waiting = lowest_bit(waiting), waiting & (waiting - 1)
-            position, place = np.int64(state[POSITION + lane]), np.int64(state[PLACE + lane])
+            position, place = state[POSITION + lane], state[PLACE + lane]
             trail[2 * LANE_COUNT * round + POSITION + lane] = position
             trail[2 * LANE_COUNT * round + PLACE + lane] = place
             room, at = state[LIMIT + lane] - position, lane * LOG_PITCH + STEPS * round
@@ -38,7 +38,7 @@ def run_singly(
             for step in range(codes, STEPS):
                 log[at + step] = place << 16
             state[POSITION + lane], state[PLACE + lane] = position + taken, place
-            stuck |= np.int64(not codes or (codes < STEPS and room <= WINDOW)) << lane
+            stuck |= (1 if not codes or (codes < STEPS and room <= WINDOW) else 0) << lane
         round += 1
     return round, stuck
 
@@ -51,11 +51,11 @@ def take_codes(
     window, room = word_at(stream, bit >> 3) << np.uint64(bit & 7), min(room, WINDOW)
     codes, taken, table = 0, 0, table_for(place, coding[1]) + (TABLE if place & 63 else 0)
     while codes < most:
-        entry = np.int64(tables[table + entry_in(np.int64(window >> np.uint64(48)), coding[0])])
+        entry = tables[table + entry_in(int(np.int64(window >> np.uint64(48))), coding[0])]
         used, mask = entry & 0xFF, entry >> 16
         if taken + used > room:
             break
-        value = np.int64(window >> np.uint64(64 - used)) & mask
+        value = int(np.int64(window >> np.uint64(64 - used))) & mask
         # Both tables that may come next are known before the entry is.
         last, following = place | 63, (place | 63) + 1
         following = max(following, following & -MCU_PLACES | coding[2])

@@ -36,12 +36,8 @@ def read_mcus(header: Span, work: Work, count: int, coefficients: Span) -> bool:
         while token < stop:
             prefetch(address_of(log, token + _AHEAD))
             # All are loaded before any is stored, so that no load waits to learn where a store goes.
-            pairs = (
-                log64[token >> 1],
-                log64[(token >> 1) + 1],
-                log64[(token >> 1) + 2],
-                log64[(token >> 1) + 3],
-            )
+            at = token >> 1
+            pairs = log64[at], log64[at + 1], log64[at + 2], log64[at + 3]
             place = 0
             for pair in pairs:
                 coefficients[((pair >> 16) - base) & 0xFFFF] = pair
@@ -59,9 +55,8 @@ def read_mcus(header: Span, work: Work, count: int, coefficients: Span) -> bool:
     for step in range(STEPS):
         place = ((log[token + step] >> 16) - base) & 0xFFFF
         coefficients[place if place >= beyond else 0] = 0
-    _add_up_dc(
-        header, cursor, count, span_at(address_of(coefficients, MARGIN * MCU_PLACES), beyond, coefficients)
-    )
+    mcus = span_at(address_of(coefficients, MARGIN * MCU_PLACES), count * MCU_PLACES, coefficients)
+    _add_up_dc(header, cursor, count, mcus)
     return True
 
 
