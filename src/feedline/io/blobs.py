@@ -54,4 +54,4 @@ class InMemory(Blobs):
         )
 
     def describe(self, row: int) -> str:
-        return (self._names and self._names[row]) or f"row {row}"
+        return (None if self._names is None else self._names[row]) or f"row {row}"
