@@ -165,7 +165,9 @@ def web_dataset(folder):
                 caption = tarfile.TarInfo(f"{row}.txt")
                 caption.size = 12
                 archive.addfile(caption, io.BytesIO(b"a photograph"))
-    samples = webdataset.WebDataset(shards, shardshuffle=False).shuffle(100).decode("pilrgb")
+    samples = (
+        webdataset.WebDataset(shards, shardshuffle=False).shuffle(100, rng=random.Random(0)).decode("pilrgb")
+    )
     pairs = samples.to_tuple("jpg", "txt").map_tuple(_usual(), lambda text: torch.tensor(list(text.encode())))
     return data.DataLoader(pairs.batched(32), batch_size=None, num_workers=2)
 

@@ -92,6 +92,9 @@ class Collation:
         recording = self._recording
         contents: list[Content] = [content for alive in recording.tensors if (content := alive()) is not None]
         recording.tensors = []
+        if any(content.is_stacked for content in contents):
+            given = {leaf._content for leaf in _leaves(result) if tensors.is_deferred(leaf)}
+            contents = [content for content in contents if not content.is_stacked or content in given]
         self._add([content.request(recording.pool.empty) for content in contents if content.real is None])
         self._add([image.request() for image in self._images_due(result)])
         recording.notes.add_batch([request.record for request in self._requests])
@@ -126,8 +129,8 @@ class Collation:
 
 
 def _leaves(value: Any, depth: int = 6) -> Iterator[Any]:
-    """What samples hold, through containers and the attributes of users' own classes."""
-    if isinstance(value, DeferredImage):
+    """The deferred things that samples hold, through containers and the attributes of users' own classes."""
+    if isinstance(value, DeferredImage) or tensors.is_deferred(value):
         yield value
     elif depth and not isinstance(value, type | str | bytes | torch.Tensor):
         parts = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", {})

@@ -15,6 +15,7 @@ from torch.multiprocessing.reductions import reduce_tensor
 from feedline.torch import kernels
 from feedline.torch.memory import SMALL_BYTES
 from feedline.torch.recording.notes import Notes
+from feedline.torch.recording.tensors import force
 from feedline.torch.shared_blocks import BlockPool, SharedBlock, SpareBlocks, tensor_at
 
 
@@ -138,6 +139,7 @@ def _pickled(batch: Any) -> tuple[bytes, list[torch.Tensor]]:
     large: list[torch.Tensor] = []
 
     def reduce(tensor: torch.Tensor) -> Any:
+        force([tensor])  # One that the data set has kept from an earlier batch.
         if not is_ordinary(tensor) or (tensor.nbytes > SMALL_BYTES and tensor.is_shared()):
             return reduce_tensor(tensor)
         if tensor.nbytes > SMALL_BYTES:

@@ -55,6 +55,18 @@ def test_a_data_set_can_stack_its_own_crops(decoded):
     assert decoded == FILES
 
 
+def test_parts_that_a_generator_holds_on_to_are_not_rendered_again():
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            parts = [CHAIN(opened(row)) for row in range(6)]
+            yield torch.stack(parts), parts[0]
+            yield parts[1]
+
+    compare_passes(Stream(), None, passes=1, num_workers=1)
+    loader = DataLoader(Stream(), None)
+    assert type(next(iter(loader))[1]) is torch.Tensor and "to the batch: 1 " in loader.explain()
+
+
 def test_kept_images_are_decoded_once_and_become_plain(decoded):
     kept = {}
     loader = DataLoader(Calling(lambda row: CHAIN(kept.setdefault(row, opened(row).resize((90, 90))))), 6)

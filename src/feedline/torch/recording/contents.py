@@ -20,7 +20,17 @@ Assignment = tuple[Any, Any]
 class Content:
     """The values of a (C, H, W) tensor, shared by all its aliases so that each sees edits in place."""
 
-    __slots__ = ("__weakref__", "aliases", "assignments", "interleaved", "levels", "real", "record", "shape")
+    __slots__ = (
+        "__weakref__",
+        "aliases",
+        "assignments",
+        "interleaved",
+        "is_stacked",
+        "levels",
+        "real",
+        "record",
+        "shape",
+    )
 
     def __init__(
         self, record: Record, levels: Levels, interleaved: bool, assignments: tuple[Assignment, ...] = ()
@@ -30,6 +40,8 @@ class Content:
         """Whether channels lie last in memory, which decides where `randn_like` puts each number."""
         self.shape = torch.Size((len(record.mode), record.size[1], record.size[0]))
         self.real: torch.Tensor | None = None
+        self.is_stacked = False
+        """Whether the data set has stacked it. A generator's locals may then keep it alive to no purpose."""
         self.aliases: list[weakref.ref[Any]] = []
         if (recording := session.current.recording) is not None:
             recording.tensors.append(weakref.ref(self))

@@ -129,7 +129,10 @@ def _stack(tensors: Sequence[Any], dim: int = 0, **named: Any) -> Any:
         return None
     shape, dtype = kinds.pop()
     stack = _reused((len(tensors), *shape), dtype)
-    session.fulfil_early(requests_into(stack, [each._content for each in tensors]))
+    contents = [each._content for each in tensors]
+    session.fulfil_early(requests_into(stack, contents))
+    for content in contents:
+        content.is_stacked = True
     return stack
 
 
