@@ -35,7 +35,13 @@ def load_soon(specialisations: list[Specialisation]) -> None:
 def prepare_to_fork() -> None:
     _load_wanted()
     if "torchvision" in sys.modules:
-        cpu_target.target_context.refresh()  # Most of what the first kernel costs.
+        _start_numba()
+
+
+@functools.cache
+def _start_numba() -> None:
+    """Most of what the first kernel costs."""
+    cpu_target.target_context.refresh()
 
 
 def _load_wanted() -> None:

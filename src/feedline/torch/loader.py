@@ -105,7 +105,7 @@ class DataLoader(PyTorchsLoader[Sample], metaclass=abc.ABCMeta):
         return self._passes
 
 
-def take_over(loader: Any) -> Any:
+def take_over(loader: PyTorchsLoader[Sample]) -> PyTorchsLoader[Sample]:
     """Turn one loader that another library made, such as Accelerate's `prepare`, into a drop-in.
 
     After `install`, and under `feedline run`, every loader is one already.

@@ -40,7 +40,7 @@ class Parcel(NamedTuple):
     pickled: bytes
     notes: Notes
     loaded: list[kernels.Specialisation]
-    """Those that the worker had to load."""
+    """The worker's kernels that it has not reported before."""
 
     def __reduce__(self) -> Any:
         return _unpack, tuple(self)
@@ -52,7 +52,7 @@ class Outbox:
     def __init__(self, inbox: int, worker: int, inherited: list[SharedBlock]) -> None:
         self._inbox, self._worker, self._pool = inbox, worker, BlockPool(inherited)
         self._known = {block.name for block in inherited}
-        self._reported = set(kernels.loaded())
+        self._reported: set[kernels.Specialisation] = set()
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         """A tensor that can be sent without a copy."""

@@ -161,6 +161,20 @@ def test_a_data_set_catches_pillows_errors_where_it_always_has(monkeypatch, leni
     assert "UnidentifiedImageError" in compare_passes(Calling(sample), collate_fn=list)[0][0]
 
 
+def test_damaged_files_give_pillows_pixels_or_its_error():
+    def damaged(row):
+        file, rng = bytearray(FILES[row % 6]), np.random.default_rng(row)
+        file[rng.integers(700 if row % 2 else len(file))] = rng.integers(256)
+        try:
+            image = Image.open(io.BytesIO(file))
+            image = image.convert("RGB") if image.size == (130, 100) else opened(0)
+        except OSError as error:
+            return type(error).__name__
+        return CHAIN(image)
+
+    compare_passes(Calling(damaged, 200), 50, passes=1, collate_fn=list)
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

@@ -36,6 +36,15 @@ class DeferredTensor(torch.Tensor, metaclass=disguised_as(torch.Tensor)):  # typ
         content.aliases.append(weakref.ref(tensor))
         return tensor
 
+    # torchvision asks for these at every step, and the way through `__torch_function__` is slow.
+    ndim = 3
+    device = _CPU
+    shape = property(lambda self: self._content.shape)
+    dtype = property(lambda self: self._content.levels.dtype)
+
+    def is_floating_point(self) -> bool:
+        return self._content.levels.dtype.is_floating_point
+
     def as_subclass(self, cls: type) -> Any:
         kind = _deferred_class(cls)
         if kind is not None and self._content.real is None:
@@ -234,11 +243,8 @@ def _methods(names: str) -> list[Any]:
 _IN_PLACE = frozenset(_methods("add_ sub_ mul_ div_ clamp_ __iadd__ __isub__ __imul__ __itruediv__"))
 _READ_NO_VALUES = frozenset(
     [
-        *_methods("size dim numel is_floating_point is_contiguous __len__ __hash__"),
-        *(
-            attribute.__get__
-            for attribute in _methods("shape ndim dtype device requires_grad is_cuda layout")
-        ),
+        *_methods("size dim numel is_contiguous __len__ __hash__"),
+        *(attribute.__get__ for attribute in _methods("requires_grad is_cuda layout")),
     ]
 )
 _RECORDED: dict[Any, Callable[..., Any]] = {
