@@ -45,18 +45,18 @@ def main(arguments=None):
     ).to(device)
     optimizer = torch.optim.Adam(model.parameters())
 
-    def forward(images, labels):
+    def forward(batch):
         # Grey images are repeated, so that one model serves any pair of sets.
-        logits = model(images.to(device, non_blocking=True).expand(-1, 3, -1, -1))
-        return nn.functional.cross_entropy(logits, labels.to(device, non_blocking=True))
+        logits = model(batch["image"].to(device, non_blocking=True).expand(-1, 3, -1, -1))
+        return nn.functional.cross_entropy(logits, batch["label"].to(device, non_blocking=True))
 
     for epoch in range(options.epochs):
-        for images, labels in train:
+        for batch in train:
             optimizer.zero_grad()
-            forward(images, labels).backward()
+            forward(batch).backward()
             optimizer.step()
         with torch.no_grad():
-            loss = sum(forward(images, labels) * len(labels) for images, labels in test) / len(test.dataset)
+            loss = sum(forward(batch) * len(batch["label"]) for batch in test) / len(test.dataset)
         print(f"epoch {epoch}: test loss {loss:.4f} on {len(test.dataset)} samples")
 
 

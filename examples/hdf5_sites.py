@@ -14,7 +14,7 @@ import feedline as fl
 from feedline import transforms as T
 
 
-def training_rounds(path, per_round, batch_size, steps):
+def training_rounds(path, per_round, batch_size, steps, threads=None):
     sites = fl.partition.by_column(fl.read.hdf5(path), "client")
     augment = [T.RandomCrop(224), T.RandomRot90(), T.RandomHorizontalFlip()]
     return fl.Rounds(
@@ -25,13 +25,13 @@ def training_rounds(path, per_round, batch_size, steps):
         last="drop",
         transform=augment,
         framework="torch",
+        threads=threads,
     )
 
 
-def evaluation(path, batch_size):
-    """The batches, and the number of samples in them."""
-    dataset = fl.read.hdf5(path)
-    return fl.Loader(dataset, batch_size, transform=[T.CenterCrop(224)], framework="torch"), len(dataset)
+def evaluation(path, batch_size, threads=None):
+    centre = [T.CenterCrop(224)]
+    return fl.Loader(fl.read.hdf5(path), batch_size, transform=centre, framework="torch", threads=threads)
 
 
 def main(arguments=None):
@@ -39,16 +39,22 @@ def main(arguments=None):
     parser.add_argument("path", help="the training file")
     parser.add_argument("--test", help="the evaluation file (default: the training file)")
     chosen = parser.add_mutually_exclusive_group()
-    chosen.add_argument("--sites", nargs="+", help="the sites of every round (default: all)")
+    chosen.add_argument(
+        "--sites", nargs="+", help="the sites of every round; one may come twice (default: all)"
+    )
     chosen.add_argument("--per-round", type=int, help="draw this many sites each round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=20, help="in a round")
     parser.add_argument("--batch-size", type=int, default=32, help="at each site")
+    parser.add_argument("--threads", type=int, help="that load; with 0, the loop's own does")
     options = parser.parse_args(arguments)
 
     torch.manual_seed(0)
-    rounds = training_rounds(options.path, options.per_round, options.batch_size, options.steps)
-    test, count = evaluation(options.test or options.path, options.batch_size)
+    rounds = training_rounds(
+        options.path, options.per_round, options.batch_size, options.steps, options.threads
+    )
+    test = evaluation(options.test or options.path, options.batch_size, options.threads)
+    count = len(test.dataset)
     at_sites = nn.Sequential(nn.BatchNorm2d(3, momentum=None), nn.Conv2d(3, 16, 8, 8), nn.ReLU())
     at_server = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 1), nn.Flatten(0))
     model = nn.Sequential(at_sites, at_server)

@@ -13,10 +13,25 @@ from pathlib import Path
 import mindspore
 import numpy as np
 from mindspore import nn
+from mindspore.dataset import WeightedRandomSampler, vision
 
 import feedline as fl
-from feedline import transforms as T
 from feedline.frameworks.mindspore import as_dataset
+
+MEAN, STD = [0.485 * 255, 0.456 * 255, 0.406 * 255], [0.229 * 255, 0.224 * 255, 0.225 * 255]
+
+
+def usual_transforms(training):
+    """MindSpore's own, as the script had them. Feedline runs its equivalents."""
+    if training:
+        steps = [
+            vision.RandomCropDecodeResize(224),
+            vision.RandomHorizontalFlip(),
+            vision.RandomColorAdjust(0.4, 0.4, 0.4),
+        ]
+    else:
+        steps = [vision.Decode(), vision.Resize((256, 256)), vision.CenterCrop(224)]
+    return [*steps, vision.Normalize(MEAN, STD), vision.HWC2CHW()]
 
 
 def loader(
@@ -36,10 +51,6 @@ def loader(
     dataset = fl.read.image_folder(folder, classes, truncated=truncated)
     labels = dataset.column("label")
     labels = labels if label_transform is None else label_transform(labels)
-    if transform is None and training:
-        transform = fl.presets.imagenet(jitter=0.4)
-    elif transform is None:
-        transform = [T.Resize((256, 256)), T.CenterCrop(224), fl.presets.normalize("imagenet")]
     return fl.Loader(
         dataset.with_column("label", labels.astype(np.int32) if labels.dtype.kind in "iu" else labels),
         batch_size,
@@ -47,14 +58,14 @@ def loader(
         sampler=sampler and sampler(dataset),
         shard=(rank, group_size),
         seed=0,
-        transform=transform,
+        transform=usual_transforms(training) if transform is None else transform,
         framework="mindspore",
     )
 
 
 def balanced(dataset):
     labels = dataset.column("label")
-    return fl.Weighted(1 / np.bincount(labels)[labels])
+    return WeightedRandomSampler((1 / np.bincount(labels)[labels]).tolist())
 
 
 def train_with_model(network, optimizer, batches, epochs, report):
@@ -77,7 +88,9 @@ def train_in_a_loop(network, optimizer, batches, epochs, report):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("path", type=Path)
-    parser.add_argument("--class-map", type=Path, help="a JSON object from folder names to labels")
+    parser.add_argument(
+        "--class-map", type=Path, help="a JSON object from the folders to read to their labels"
+    )
     parser.add_argument("--balanced", action="store_true", help="draw every class equally often")
     parser.add_argument("--rank", type=int, default=0)
     parser.add_argument("--group-size", type=int, default=1)
@@ -94,10 +107,13 @@ def main(arguments=None):
     train = loader(
         options.path / "train", True, options.batch_size, classes=classes, sampler=sampler, **common
     )
-    names = train.dataset.classes
-    test = loader(options.path / "val", False, options.batch_size, classes=classes or names, **common)
+    test = loader(options.path / "val", False, options.batch_size, classes=classes, **common)
     network = nn.SequentialCell(
-        nn.Conv2d(3, 16, 8, 8), nn.ReLU(), nn.AvgPool2d(14, 14), nn.Flatten(), nn.Dense(64, len(names))
+        nn.Conv2d(3, 16, 8, 8),
+        nn.ReLU(),
+        nn.AvgPool2d(14, 14),
+        nn.Flatten(),
+        nn.Dense(64, len(train.dataset.classes)),
     )
 
     def report(epoch):

@@ -1,5 +1,6 @@
 """The reference recipes, on generated files in the real formats. A class is a brightness, so models can learn."""
 
+import csv
 import functools
 import io
 import json
@@ -55,10 +56,6 @@ def shaded(count, *shape, classes=4):
 def jpeg(image):
     Image.fromarray(image).save(file := io.BytesIO(), "JPEG")
     return file.getvalue()
-
-
-def imagenet_normalised(picture):
-    return ((np.asarray(picture) / 255 - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1)
 
 
 def cifar_tarball(classes):
@@ -122,14 +119,17 @@ def sites_file(path, dtype, sizes=(9, 6, 5)):
     return formats.write_hdf5(path, arrays), arrays
 
 
-@pytest.mark.parametrize(("dtype", "choice"), [(np.uint8, "--sites 2 0"), (np.float32, "--per-round 2")])
+@pytest.mark.parametrize(
+    ("dtype", "choice"),
+    [(np.uint8, "--sites 2 0"), (np.uint8, "--sites 1 1 --threads 0"), (np.float32, "--per-round 2")],
+)
 def test_sites_train(tmp_path, learns, dtype, choice):
     train, test = sites_file(tmp_path / "train.h5", dtype)[0], sites_file(tmp_path / "val.h5", dtype, [7])[0]
     output = learns(
         recipe("hdf5_sites"), train, f"--test {test} {choice} --rounds 6 --steps 2 --batch-size 4"
     )
     assert len(re.findall(r"sites \['\d', '\d'\], .* on 7 samples", output)) == 6
-    assert "--sites" not in choice or output.count("['2', '0']") == 6
+    assert "--sites" not in choice or output.count(str(choice.split()[1:3])) == 6
 
 
 @pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 255), (np.float32, 1)])
@@ -137,12 +137,15 @@ def test_sites_give_full_batches_and_centre_crops(tmp_path, dtype, scale):
     script, (path, arrays) = recipe("hdf5_sites"), sites_file(tmp_path / "sites.h5", dtype)
     steps = list(script.training_rounds(path, None, 4, 5)[0].stacked())
     assert [(step.image.shape, step.valid.all()) for step in steps] == [((3, 4, 3, 224, 224), True)] * 5
-    batches, count = script.evaluation(path, 9)
-    assert count == sum(len(batch.label) for batch in batches) == 20
+    batches = script.evaluation(path, 9)
+    assert len(batches.dataset) == sum(len(batch.label) for batch in batches) == 20
     images, labels = next(iter(batches))
     expected = arrays["examples/0/pixels"][:, 16:240, 16:240].transpose(0, 3, 1, 2) / scale
     np.testing.assert_allclose(images.numpy(), expected, atol=1e-6)
     assert labels.tolist() == arrays["examples/0/label"].tolist()
+    twice = next(iter(script.training_rounds(path, None, 4, 5, threads=0).cohort(0, ["0", "0"]).stacked()))
+    assert twice.image[0].equal(steps[0].image[list(script.training_rounds(path, None, 4, 5)[0]).index("0")])
+    assert not twice.image[1].equal(twice.image[0])
 
 
 @pytest.mark.parametrize(
@@ -197,6 +200,49 @@ def test_the_federated_suite_reads_whole_lanes_in_windows(root, count):
         np.testing.assert_array_equal(np.hstack(inputs)[:, : own.shape[1]], own)
 
 
+def test_a_kaggle_table_trains_and_answers_in_the_order_of_its_test_rows(tmp_path, learns):
+    images, labels = shaded(50, 40, 56, 3, classes=2)
+    ids, names = [f"{row * 37 % 50:04}" for row in range(50)], np.array(["pug, black", "beagle"])[labels]
+    rows = [f'{own},"{name}"\n' for own, name in zip(ids, names, strict=True)]
+    files = {f"{'train' if row < 40 else 'test'}/{ids[row]}.jpg": jpeg(images[row]) for row in range(50)}
+    files["train.csv"] = "".join(["id,breed\n", *rows[:40]]).encode()
+    files["test.csv"] = "\n".join(["id", *ids[40:]]).encode()
+    assert "on 8 samples" in learns(recipe("kaggle_table"), put(tmp_path, files), "--label breed --epochs 15")
+    with (tmp_path / "submission.csv").open() as file:
+        assert list(csv.reader(file)) == [["id", "breed"], *csv.reader(rows[40:])]
+
+
+def test_captions_stay_with_their_pictures_in_buckets(tmp_path):
+    shapes, sizes = [(30, 61), (58, 30), (40, 41)] * 5, [(16, 32), (32, 16), (24, 24)]
+    files = {f"{row}.jpg": jpeg(np.full((*shape, 3), 15 * row, np.uint8)) for row, shape in enumerate(shapes)}
+    lines = [json.dumps({"file_name": name, "text": f"grey № {row}"}) for row, name in enumerate(files)]
+    put(tmp_path, {**files, "metadata.jsonl": "\n".join(lines).encode()})
+    seen = []
+    for images, captions in recipe("captions_in_buckets").loader(tmp_path / "metadata.jsonl", 2, sizes):
+        for image, caption in zip(images, captions, strict=True):
+            seen.append(row := int(caption.removeprefix("grey № ")))
+            assert image.shape == (3, *sizes[row % 3])
+            np.testing.assert_allclose(image.numpy(), 15 * row / 127.5 - 1, atol=0.01)
+    assert sorted(seen) == list(range(15)) != seen
+
+
+def test_tabular_silos_train_and_test_on_their_own_rows(tmp_path, learns):
+    lines = ["hospital;age;chol;disease"]
+    for hospital, count in {"Basel": 16, "Zürich": 32, "Cleveland": 48}.items():
+        for row in range(count):
+            ill, chol = row % 4 == 0, "" if row % 7 == 0 else f"{200 + row},5"
+            lines.append(f"{hospital};{45 + 20 * ill + row % 9};{chol};{'yes' if ill else 'no'}")
+    script, path = (
+        recipe("tabular_silos"),
+        put(tmp_path, {"heart.csv": "\n".join(lines).encode()}) / "heart.csv",
+    )
+    assert "Zürich" in learns(script, path, "--client hospital --label disease --features age chol")
+    train, test = script.silos(path, "hospital", "disease", ["age", "chol"])
+    counts = {silo: np.bincount(rows.column("label")).tolist() for silo, rows in test.items()}
+    assert counts == {"Basel": [3, 1], "Zürich": [6, 2], "Cleveland": [9, 3]}
+    assert sorted([*train.rows, *test.rows]) == list(range(96))
+
+
 @pytest.fixture
 def folders(tmp_path):
     files = {}
@@ -218,16 +264,21 @@ def test_imagenet_options_in_mindspore(folders, learns):
     damaged.write_bytes(damaged.read_bytes()[:-100])
     with pytest.raises(fl.DataError, match=r"0\.JPEG"):
         list(script.loader(folders / "val", False, 4))
-    (folders / "map.json").write_text(json.dumps({"n00": 4, "n01": 0, "n02": 2}))
+    (folders / "map.json").write_text(json.dumps({"n00": 4, "n02": 0}))
     options = f"--class-map {folders / 'map.json'} --balanced --truncated --rank 0 --group-size 2"
-    assert "on 5 samples" in learns(script, folders, f"{options} --epochs 6 --batch-size 3")
+    assert "on 3 samples" in learns(script, folders, f"{options} --epochs 6 --batch-size 3")
 
 
 def test_imagenet_batches_in_mindspore(folders):
     script = recipe("imagenet_mindspore", "mindspore")
     images, labels = (tensor.asnumpy() for tensor in next(iter(script.loader(folders / "val", False, 9))))
-    resized = Image.open(folders / "val" / "n00" / "0.JPEG").resize((256, 256), Image.Resampling.BILINEAR)
-    np.testing.assert_allclose(images[0], imagenet_normalised(resized)[:, 16:240, 16:240], atol=0.02)
+    from mindspore.dataset import ImageFolderDataset
+
+    theirs = ImageFolderDataset(str(folders / "val"), shuffle=False).map(
+        script.usual_transforms(False), "image"
+    )
+    expected = [image for image, _ in theirs.create_tuple_iterator(num_epochs=1, output_numpy=True)]
+    np.testing.assert_allclose(images, expected, atol=0.02)
     assert (labels.dtype, labels.tolist()) == (np.int32, [0, 0, 0, 1, 1, 1, 2, 2, 2])
 
     custom = {
@@ -245,9 +296,10 @@ def test_imagenet_batches_in_mindspore(folders):
     assert sorted(label for batch in shares for label in batch.label.tolist()) == [70, 80, 90, 90]
 
 
-def test_cifar_trains_in_paddle_from_the_tarball(root, learns):
+@pytest.mark.parametrize("way", ["", "--paddle-loader"], ids=["ours", "theirs"])
+def test_cifar_trains_in_paddle_from_the_tarball(root, learns, way):
     script, tarball = recipe("cifar_paddle", "paddle"), root / "cifar-10-python.tar.gz"
-    assert "on 16 samples" in learns(script, tarball, "--epochs 4 --batch-size 16")
+    assert "on 16 samples" in learns(script, tarball, f"{way} --epochs 4 --batch-size 16")
 
 
 def test_cifar_equals_what_paddle_itself_loads(root):
@@ -256,9 +308,10 @@ def test_cifar_equals_what_paddle_itself_loads(root):
 
     steps = [transforms.Resize(224), transforms.ToTensor(), transforms.Normalize(IMAGENET_MEAN, IMAGENET_STD)]
     theirs = datasets.Cifar10(str(tarball), "test", transforms.Compose(steps), download=False)
-    [(images, labels)] = script.loader(tarball, "test", 16)
-    np.testing.assert_allclose(images.numpy(), [theirs[row][0].numpy() for row in range(16)], atol=0.02)
-    assert labels.tolist() == [theirs[row][1] for row in range(16)]
+    for paddle_loader in (False, True):
+        [(images, labels)] = script.loader(tarball, "test", 16, paddle_loader)
+        np.testing.assert_allclose(images.numpy(), [theirs[row][0].numpy() for row in range(16)], atol=0.02)
+        assert labels.tolist() == [theirs[row][1] for row in range(16)]
     in_order = [label for _, label in datasets.Cifar10(str(tarball), "train", download=False)]
     assert script.loader(tarball, "train", 16).dataset.column("label").tolist() == in_order
 
