@@ -127,7 +127,7 @@ def test_stack_overflow_from_download_to_rows(server, tmp_path):
     row = fl.text.sentences(posts, vocab, 5)[0]
     assert (row.input.tolist(), row.target.tolist(), row.client) == (
         [4, 3, 1, 2, 5],
-        [3, 1, 2, 5, -100],
+        [3, 1, 2, 5, 0],
         "007",
     )
     row = fl.text.tags(posts, vocab, fl.text.load_vocabulary(entry, tags=True, **where))[0]

@@ -1,7 +1,9 @@
+import gc
 import os
 import signal
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -170,3 +172,22 @@ def test_signals_keep_their_meaning():
         os.kill(os.getpid(), signal.SIGBUS)
     """)
     assert (result.stdout, result.returncode) == ("0 3000\n", -signal.SIGBUS)
+
+
+def test_a_skipped_rows_error_keeps_no_batch_alive():
+    dataset, options = spoilt("another column")
+    with fl.Loader(dataset, 2, on_error="skip", **options) as loader:
+        memory, *_ = [weakref.ref(batch.image.base) for batch in loader]
+    gc.collect()
+    assert memory() is None and "checksum mismatch" in str(loader.errors[0].error.__cause__)
+
+
+def test_a_damaged_file_of_another_size_is_skipped(tmp_path):
+    other = encoded(picture(90, 90))
+    (batch,) = fl.Loader(folder_with(tmp_path, {0: other[: len(other) * 3 // 4]}), 12, on_error="skip")
+    assert batch.label.tolist() == list(range(1, 12))
+
+
+def test_a_collate_function_cannot_end_the_epoch_unseen():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(fl.Loader(numbered(9), 3, collate=lambda rows: next(iter(()))))

@@ -196,3 +196,10 @@ def test_clients_are_drawn_by_weight(sampling):
 def test_poisson_keeps_its_rate_among_empty_clients(per_round):
     rounds = rounds_of(clients_of(*[1, 0] * 50), per_round=per_round, sampling="poisson")
     assert 0.09 < np.mean([len(rounds[number]) for number in range(400)]) / 50 < 0.11
+
+
+def test_stacked_clients_of_one_row_keep_their_boxes_under_mixup():
+    boxes = fl.Boxes([np.array([[row, 0, 7, 7]], np.float32) for row in range(3)])
+    clients = fl.partition.from_indices(numbered(3).with_column("boxes", boxes), [[0, 1], [2]])
+    (batch,) = rounds_of(clients, per_round=2, batch_size=2, transform=T.MixUp(num_classes=3))[0].stacked()
+    assert batch.boxes.shape == (2, 2, 2, 4) and batch.boxes[1, 0].tolist() == [[2, 0, 7, 7], [0, 0, 0, 0]]

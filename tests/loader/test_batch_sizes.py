@@ -122,3 +122,23 @@ def test_under_rounds(stacked):
     assert [len(list(batches)) for batches in private.values()] == [7]
     bucketed = fl.Rounds(fl.partition.iid(pictures(), 2), per_round=2, batch_size=fl.Buckets(4, BUCKETS))[0]
     assert {batch.image.shape[2:] for batches in bucketed.values() for batch in batches} == set(BUCKETS)
+
+
+@pytest.mark.parametrize("sampler", [None, fl.Weighted(np.ones(901))])
+def test_the_length_between_loops_is_the_next_epochs(sampler):
+    loader = KINDS["by length"](sampler=sampler)
+    pairs = [(len(loader), sum(1 for _ in loader)) for _ in range(6)]
+    assert all(told == found for told, found in pairs) and (len(set(pairs)) == 1) == (sampler is None)
+
+
+def test_a_batch_samplers_empty_batches_are_steps():
+    assert labels_of(fl.Loader(sentences(), [[0, 1], [], [2]])) == [[0, 1], [], [2]]
+
+
+def test_lengths_from_users_python_fail_by_row_and_must_be_fixed():
+    numbers = fl.from_arrays(label=np.arange(30))
+    tokens = numbers.map(lambda row: {"input_ids": [1] * (60 // (int(row["label"]) - 20) % 7 + 1)})
+    assert sorted(rows_of(fl.Loader(tokens, fl.ByLength(8), on_error="skip"))) == [*range(20), *range(21, 30)]
+    drawn = numbers.map(lambda row, rng: {"input_ids": [1] * int(rng.integers(1, 9))})
+    with pytest.raises(ValueError, match="drawn at random"):
+        list(fl.Loader(drawn, fl.ByLength(8)))

@@ -105,6 +105,7 @@ def test_images_and_masks_are_padded_to_the_largest(dtype, layout):
         ({"collate": "list", "transform": T.MixUp(num_classes=3)}, "needs stacked batches"),
         ({"pad": {"lable": 0}}, "Did you mean 'label'"),
         ({"pad": {"label": 0.5}}, "cannot hold"),
+        ({"pad": {"image": 300}, "dtype": "uint8"}, "cannot hold"),
         ({"pad": 0}, "must map columns"),
     ],
 )
@@ -117,3 +118,9 @@ def test_mistakes_are_named(options, message):
 def test_an_option_cannot_be_assigned_in_vain(name):
     with pytest.raises(AttributeError, match=f"{name} cannot be assigned"):
         setattr(fl.Loader(numbered(3), 1), name, 2)
+
+
+def test_masks_that_were_made_as_such_join_an_image_and_its_label():
+    masks = np.zeros((3, 8, 8), np.uint8)
+    assert first(numbered(3).with_column("mask", masks))._fields == ("image", "label")
+    assert first(numbered(3).with_column("mask", fl.Masks(masks)))._fields == ("image", "label", "mask")

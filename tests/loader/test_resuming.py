@@ -127,6 +127,7 @@ def test_the_end_of_an_epoch_goes_to_more_ranks_than_it_has_rows():
     [
         lambda shift: fl.from_arrays(image=noise(50, 8, 8) + np.uint8(shift), label=np.arange(50)),
         lambda shift: fl.from_arrays(text=[f"line {row + shift}" for row in range(50)]),
+        lambda shift: fl.from_arrays(id=np.arange(50), x=np.arange(50) + shift),
         lambda shift: fl.text.Corpus(np.arange(501) + shift).windows(10),
     ],
 )
@@ -135,3 +136,15 @@ def test_other_data_of_the_same_length_is_refused(make):
     fl.Loader(make(0), 5).load_state_dict(state)
     with pytest.raises(ValueError, match="another data set"):
         fl.Loader(make(1), 10).load_state_dict(state)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3, 4])
+def test_a_state_saved_soon_after_repeated_peeks_loses_no_row(steps):
+    ranks, later = ([shuffled(shard=(rank, 2)) for rank in range(2)] for _ in range(2))
+    for _ in range(3):
+        next(iter(ranks[0]))
+    seen = [row for loader in ranks for row in rows_of(itertools.islice(loader, steps))]
+    for loader in later:
+        loader.load_state_dict(saved(ranks[0]))
+        seen += rows_of(loader)
+    assert set(seen) == set(range(200)) and (steps < 3 or len(seen) == 200)

@@ -74,6 +74,8 @@ class Column(ABC):
     """Whether its values come from users' Python, through `compute`."""
     depth = 0
     """How many of users' functions its values pass through in turn."""
+    is_always_loaded = False
+    """Whether the user made it as a target, so that it joins even a batch of `image` and `label`."""
     is_unread = False
     """Whether even its shape and dtype would take long to find."""
     blocks: Array | None = None

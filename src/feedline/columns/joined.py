@@ -31,6 +31,7 @@ class JoinedColumn(Column):
         self.resident = all(column.resident for column in columns)
         self.writes_in_place = all(column.writes_in_place for column in columns)
         self.decoded = any(column.decoded for column in columns)
+        self.is_always_loaded = columns[0].is_always_loaded
         self.editable = any(column.editable for column in columns)
         self.depth = max(column.depth for column in columns)
         self.calls_python = any(column.calls_python for column in columns)

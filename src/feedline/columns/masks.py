@@ -75,17 +75,18 @@ def Masks(
     if isinstance(found, EncodedImages):
         found = found.blobs
     if isinstance(found, Blobs):
-        return EncodedImages(found, truncated, mode="ids", colors=colors, dtype=dtype)
-    if isinstance(found, Column):
+        column: Column = EncodedImages(found, truncated, mode="ids", colors=colors, dtype=dtype)
+    elif isinstance(found, Column):
         if colors:
             raise TypeError("colors= takes files or arrays, not a column that was made from them")
-        return found.as_masks()
-    # The rows of one array all have the first one's shape.
-    if colors or any(
-        np.shape(mask)[2:] in _PICTURED for mask in (found if isinstance(found, list) else found[:1])
-    ):
-        found = [_ids_of(row, np.asarray(mask), colors) for row, mask in enumerate(found)]
-    return as_column("image", found).changed(kind="mask")
+        column = found.as_masks()
+    else:
+        # The rows of one array all have the first one's shape.
+        examined = found if isinstance(found, list) else found[:1]
+        if colors or any(np.shape(mask)[2:] in _PICTURED for mask in examined):
+            found = [_ids_of(row, np.asarray(mask), colors) for row, mask in enumerate(found)]
+        column = as_column("image", found)
+    return column.changed(kind="mask", is_always_loaded=True)
 
 
 def holds_ids(column: EncodedImages) -> bool:

@@ -64,7 +64,8 @@ def _transform(
                 else:
                     batch = transform.apply(batch, its_keys[part])
         except Exception as error:
-            failure = errors[int(layout.bounds[i])] = BatchError()
+            # An empty batch has no sample of its own to carry the error.
+            failure = errors[min(int(layout.bounds[i]), len(keys) - 1)] = BatchError()
             failure.__cause__ = error
             return
         for field in pipeline.fields:
@@ -80,13 +81,16 @@ def _applied_to_each(
         return tuple(view[part] for view in values) if isinstance(values, tuple) else values[part]
 
     bounds = [0, *(np.flatnonzero(np.diff(clients)) + 1).tolist(), len(clients)]
-    replaced: dict[str, list[Array]] = {}
+    results, replaced = [], set()
     for part in itertools.starmap(slice, itertools.pairwise(bounds)):
         given = {name: cut(values, part) for name, values in batch.items()}
-        for name, values in transform.apply(dict(given), keys[part]).items():
-            if values is not given[name]:  # The others were changed in place, or not at all.
-                replaced.setdefault(name, []).append(values)
-    return batch | {name: _joined(pieces, transform.roles[name].fill) for name, pieces in replaced.items()}
+        results.append(transform.apply(dict(given), keys[part]))
+        # The others were changed in place, or not at all.
+        replaced |= {name for name in batch if results[-1][name] is not given[name]}
+    joined = {
+        name: _joined([result[name] for result in results], transform.roles[name].fill) for name in replaced
+    }
+    return batch | joined
 
 
 def _joined(pieces: list[Array], fill: Any) -> Array:

@@ -18,7 +18,9 @@ def hand_over(backend: Backend, done: Done, part: slice, padded: bool) -> Iterat
     pipeline = backend.pipeline
     names = (*pipeline.names, VALID) if padded else pipeline.names
     if pipeline.by_row:
-        return map(_put_together(backend), _rows_of_each_batch(backend, done, part))
+        # Under `map`, a StopIteration from the user's function would pass for the end of the batches.
+        put_together = _put_together(backend)
+        return (put_together(rows) for rows in _rows_of_each_batch(backend, done, part))
     values = backend.values(done.batches, names, part)
     if pipeline.options.collate == "dict":
         return map(dict, map(functools.partial(zip, names), values))

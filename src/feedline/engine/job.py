@@ -4,6 +4,7 @@ import functools
 import math
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -196,7 +197,9 @@ class Job:
     def _fail(self, sample: int, error: Exception) -> None:
         with self._lock:
             self._errors[sample] = error
-            if not self._pipeline.skips(error):
+            if self._pipeline.skips(error):
+                _drop_frames(error)
+            else:
                 self._end = min(self._end, sample)
 
     def _finish(self) -> Done:
@@ -219,3 +222,13 @@ class Job:
 
 def _listed(numbers: slice | Array) -> Array:
     return np.arange(numbers.start, numbers.stop) if isinstance(numbers, slice) else numbers
+
+
+def _drop_frames(error: BaseException) -> None:
+    """A skipped row's error is kept for good, and its frames would keep the job's batches alive."""
+    waiting = [error]
+    while waiting:
+        if (each := waiting.pop()).__traceback__ is not None and each is not error:
+            each.add_note("".join(traceback.format_tb(each.__traceback__)).rstrip())
+        each.__traceback__ = None
+        waiting += [other for other in (each.__cause__, each.__context__) if other and other.__traceback__]

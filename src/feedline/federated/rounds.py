@@ -205,7 +205,7 @@ class Rounds(EngineFacade):
 
     def _cohort(self, round: int, positions: Array, is_drawn: bool) -> Cohort:
         members = self._training.members(positions, round)
-        runs_on = is_drawn and not self._training.asks_user
+        runs_on = is_drawn and not self._training.asks_user and self._client_transform is None
 
         def schedule(others: Members | None, stacked: bool) -> CohortSchedule:
             return self._schedule(round, others or members, stacked, runs_on and others is None)

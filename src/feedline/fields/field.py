@@ -141,3 +141,10 @@ def is_target(name: str, source: Source) -> bool:
 def ignored_in(dtype: np.dtype[Any]) -> int:
     """What marks a target that is not to be learned: -100 or, where there is no sign, the largest number."""
     return IGNORE if dtype.kind in "if" else int(np.iinfo(dtype).max) if dtype.kind == "u" else 0
+
+
+def check_fill(name: str, fill: Any, dtype: np.dtype[Any]) -> None:
+    """Whole numbers would wrap around or be cut off without a word."""
+    is_number = isinstance(fill, int | float | np.number)
+    if dtype.kind in "biu" and not (is_number and np.array(fill).astype(dtype) == fill):
+        raise ValueError(f"pad gives {name!r} the value {fill!r}, which its {dtype} cannot hold")

@@ -84,11 +84,15 @@ class ImageOutput(ABC):
 
     def claim(self, view: int, samples: Samples, plan: Plan) -> None:
         """Give the samples' batches their shapes, or check that they have them."""
-        last, batch_of, known = plan.last, self.layout.batch_of[samples.numbers], self._shapes[view]
+        last, batch_of = plan.last, self.layout.batch_of[samples.numbers]
         with self._lock:
-            odd = _claim(np.ascontiguousarray(last.sizes, np.int64), last.channels, batch_of, known)
-        if odd >= 0:
-            raise UnequalSizes(odd, [last.channels, *last.sizes[odd].tolist()], known[batch_of[odd]].tolist())
+            shapes = self._shapes[view].copy()
+            odd = _claim(np.ascontiguousarray(last.sizes, np.int64), last.channels, batch_of, shapes)
+            if odd >= 0:
+                raise UnequalSizes(
+                    odd, [last.channels, *last.sizes[odd].tolist()], shapes[batch_of[odd]].tolist()
+                )
+            self._shapes[view] = shapes
 
     def shapes(self, view: int) -> Array:
         """(batches, 3): the channels, height and width of each."""

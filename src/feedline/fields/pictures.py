@@ -1,5 +1,6 @@
 """What the fields of images, masks and paired images share: open, plan, and hand the plans to an output."""
 
+import collections
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -10,9 +11,17 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.column import Column, OpenImages, Source
 from feedline.errors import DataError, RowErrors
-from feedline.fields.field import Field, Samples, Settings, Views
+from feedline.fields.field import Field, Samples, Settings, Views, check_fill
 from feedline.fields.layout import Layout
-from feedline.fields.outputs import HostOutput, ImageForm, ImageOutput, PaddedOutput, Shape, UnequalSizes
+from feedline.fields.outputs import (
+    HostOutput,
+    ImageForm,
+    ImageOutput,
+    PaddedOutput,
+    Shape,
+    UnequalSizes,
+    decoded,
+)
 from feedline.native.buffers import BufferPool
 from feedline.render.targets import STORAGE
 from feedline.transforms.planner import BYTES, FLOATS, Call, Shapes, SizeError
@@ -66,6 +75,8 @@ class PictureField(Field):
         except SizeError as error:
             raise DataError(f"{self.describe(samples, error.sample)}: {error}") from None
         except UnequalSizes as error:
+            # A file of another size may be one that cannot be decoded, and then it is that row's fault.
+            collections.deque(decoded(samples, source, list(plans.values())), maxlen=0)
             error.args = (f"{self.describe(samples, error.sample)}: {error}",)
             raise
         return rendered
@@ -111,6 +122,7 @@ class PictureField(Field):
 
 def image_form(field: PictureField, settings: Settings) -> ImageForm:
     """For pictures that come out in the loader's dtype. The field's fill is settled too."""
+    check_fill(field.name, field.fill or 0, STORAGE["uint8" if settings.dtype == "uint8" else "float32"])
     fill: Array = np.array([field.fill or 0], np.float32)
     if settings.dtype == "bfloat16":
         fill = (fill.view(np.int32) + 0x8000) >> 16

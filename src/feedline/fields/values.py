@@ -11,7 +11,7 @@ from feedline.columns.column import IGNORE, Source
 from feedline.columns.dense import DenseColumn
 from feedline.columns.ragged import padded
 from feedline.errors import DataError, RowErrors
-from feedline.fields.field import Field, Samples, Settings, Views, is_target
+from feedline.fields.field import Field, Samples, Settings, Views, check_fill, is_target
 from feedline.fields.layout import Layout
 from feedline.native.buffers import BufferPool
 from feedline.order.steps import offsets_of
@@ -28,8 +28,8 @@ class ValuesField(Field):
         self.dtype = source.column.dtype
         if self.fill is None:
             self.fill = "" if self.dtype.kind in "OSU" else 0
-        elif self.dtype.kind in "biu":
-            _check_fill(name, self.fill, self.dtype)
+        else:
+            check_fill(name, self.fill, self.dtype)
 
     def run(self, samples: Samples, reserved: Any) -> Any:
         column, rows = samples.locate(self.source)
@@ -118,8 +118,3 @@ def joined(parts: list[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
     if len(parts) == 1:
         return parts[0]
     return np.concatenate(parts) if parts else np.empty((0, *shape), dtype)
-
-
-def _check_fill(name: str, fill: Any, dtype: np.dtype[Any]) -> None:
-    if not isinstance(fill, int | float | np.number) or np.array(fill).astype(dtype) != fill:
-        raise ValueError(f"pad gives {name!r} the value {fill!r}, which its {dtype} cannot hold")

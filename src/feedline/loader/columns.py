@@ -51,11 +51,10 @@ def engine_for(
 
 
 def _usual_columns(dataset: Dataset, masks: tuple[str, ...], options: Options) -> tuple[str, ...]:
-    if {"image", "label"} <= set(dataset.columns) and options.collate is None:
-        targets = [name for name in dataset.columns if dataset.source(name).column.kind in _ALWAYS_LOADED]
-        if not targets:
-            return tuple(dict.fromkeys(("image", "label", *masks)))
     columns = {name: dataset.source(name).column for name in dataset.columns}
+    has_targets = any(column.kind in _ALWAYS_LOADED or column.is_always_loaded for column in columns.values())
+    if {"image", "label"} <= set(columns) and options.collate is None and not has_targets:
+        return tuple(dict.fromkeys(("image", "label", *masks)))
     names = [name for name, column in columns.items() if not _is_bookkeeping(name, column)] or list(columns)
     if _TOKENS in names and options.collate == "dict":
         # For `model(**batch)`, which takes no text.

@@ -1,6 +1,7 @@
 """Digests that tell data sets and kinds of order apart, wherever the files lie."""
 
 import hashlib
+from collections.abc import Collection
 
 import numpy as np
 
@@ -37,15 +38,18 @@ def order_fingerprint(epochs: Epochs) -> str:
     return digest.hexdigest()[:32]
 
 
-def contents_fingerprint(dataset: Dataset) -> str:
-    """Of a few rows of the inputs: the image, or else the first column that users' Python does not make."""
-    names = sorted(dataset.columns, key=lambda name: (name != "image", name == "label"))
-    digest = hashlib.sha256()
-    for source in [source for source in map(dataset.source, names) if not source.column.calls_python][:1]:
-        is_slow = source.column.decoded or source.column.blocks is not None
-        for row in source.locate(_spread(dataset, _ROWS_IN_FILES if is_slow else _ROWS_IN_MEMORY)).tolist():
-            digest.update(_bytes_of(source, row))
-    return digest.hexdigest()[:32]
+def contents_fingerprint(dataset: Dataset, loaded: Collection[str]) -> dict[str, str]:
+    """Of a few rows of each loaded column that users' Python does not make."""
+    digests = {}
+    for name in filter(loaded.__contains__, dataset.columns):
+        source = dataset.source(name)
+        # Text beside other columns may be paths, which differ from machine to machine.
+        if source.column.calls_python or (digests and source.column.dtype.kind in "OSU"):
+            continue
+        is_slow = source.column.kind != "values" or source.column.blocks is not None
+        rows = source.locate(_spread(dataset, _ROWS_IN_FILES if is_slow else _ROWS_IN_MEMORY)).tolist()
+        digests[name] = hashlib.sha256(b"".join(_bytes_of(source, row) for row in rows)).hexdigest()[:16]
+    return digests
 
 
 def _bytes_of(source: Source, row: int) -> bytes:

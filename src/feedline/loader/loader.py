@@ -1,5 +1,6 @@
 """Loader: a data set in batches, epoch after epoch."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -61,8 +62,8 @@ class Loader(EngineFacade):
         What becomes of a short last batch. "pad" fills it, and adds a boolean field `valid` to every batch.
     columns : sequence of str, optional
         The fields of a batch. Besides the data set's own there are "index", "path", "size", and "NAME_length"
-        of a ragged column. By default `image` and `label` if there are both, and else all columns but `client`,
-        `lane` and `source`, with the inputs first.
+        of a ragged column. By default `image` and `label` if there are both and no other targets, and else all
+        columns but `client`, `lane` and `source`, with the inputs first.
     masks : sequence of str
         More columns to treat as masks.
     collate : {"dict", "list"} or callable, optional
@@ -155,7 +156,7 @@ class Loader(EngineFacade):
             on_error=on_error,
             chains_differ=bool(self._buckets),
         )
-        self._engine = engine_for(dataset, columns, masks, options)
+        self._engine, self._transform = engine_for(dataset, columns, masks, options), transform
         self._epochs = epochs = Epochs(dataset, batch_size, shuffle, sampler, last)
         if last == "pad":
             self._engine.check_padding()
@@ -168,7 +169,9 @@ class Loader(EngineFacade):
             )
         self._seed = _drawn_seed() if seed is None else whole_number("seed", seed)
         self._progress, self._agreement = Progress(whole_number("epoch", epoch)), Agreement()
-        self._contents: str | None = None
+        self._contents: dict[str, str] | None = None
+        self._length: tuple[object, object, int] = None, None, 0
+        """The last answer of `len`, after the epoch and the draw that it was for."""
 
     def __iter__(self) -> Iterator[Any]:
         # Nothing happens before the first batch is asked for: Lightning sets the epoch in between.
@@ -177,10 +180,16 @@ class Loader(EngineFacade):
     def __len__(self) -> int:
         """The steps of a whole epoch, which are the same on every rank."""
         progress, sampler = self._progress, self._epochs.users_sampler
-        if sampler is None or progress.draw is None:
-            return self._schedule(progress.epoch, 0).steps
-        with sampler.holding(progress.epoch, progress.draw):
-            return self._schedule(progress.epoch, 0).steps
+        # Between loops it is the next epoch's, but a sampler of the user's must not be asked for that yet.
+        epoch = progress.epoch + (progress.has_ended and sampler is None)
+        key = self.seed, epoch, self._sharding.current()
+        if sampler is not None and progress.draw is None:
+            return self._schedule(epoch, 0).steps
+        # Loops ask at every step, and working out an epoch can take long.
+        if self._length[0] != key or (sampler is not None and self._length[1] is not progress.draw):
+            with sampler.holding(epoch, progress.draw) if sampler else contextlib.nullcontext():
+                self._length = key, progress.draw, self._schedule(epoch, 0).steps
+        return self._length[2]
 
     def __repr__(self) -> str:
         return f"Loader({self.dataset!r}, batch_size={self.batch_size}, seed={self.seed}, epoch={self.epoch})"
@@ -250,6 +259,7 @@ class Loader(EngineFacade):
         (2, 3, 16, 16)
         """
         self._engine = self._engine.with_transform(self._with_buckets(transform))
+        self._transform = transform
 
     def state_dict(self) -> dict[str, Any]:
         """Say how far the loader has come. Batches that were only prefetched do not count.
@@ -305,7 +315,7 @@ class Loader(EngineFacade):
         self._progress, engine = progress, self._engine
         if engine.pipeline.can_change:
             schedule.identity = object()  # What an earlier pass prefetched may be out of date.
-        for first, stop in progress.stretches(schedule.steps, self._epochs.varies):
+        for first, stop in progress.stretches(schedule.steps):
             for batch in engine.batches(schedule, first, stop):
                 if progress.steps == 1:
                     self._check_ranks("begun", schedule)
@@ -322,7 +332,7 @@ class Loader(EngineFacade):
             # A pass that began after this iterator was made is a second reader, as in `zip(loader, loader)`.
             was_peek = progress.is_peek and progress is before
             progress = (
-                progress.again(self._epochs.varies)
+                progress.after_peek(self._epochs.varies)
                 if must_stay and was_peek
                 else Progress(progress.epoch + 1)
             )
@@ -338,28 +348,27 @@ class Loader(EngineFacade):
         return replace(progress, division=schedule.division, draw=schedule.draw), schedule
 
     def _schedule(self, epoch: int, start: int) -> EpochSchedule:
-        chains = [Chain([bucket, self._engine.options.transform[1]]) for bucket in self._buckets]
+        chains = [Chain([bucket, self._transform]) for bucket in self._buckets]
         return EpochSchedule(self._epochs, self.seed, epoch, start, self._sharding.current(), chains)
 
     def _with_buckets(self, transform: Transforms) -> Any:
         """The engine sizes its work by one chain: the first bucket's will do."""
         return [self._buckets[0], transform] if self._buckets else transform
 
-    def _contents_fingerprint(self) -> str:
+    def _contents_fingerprint(self) -> dict[str, str]:
         if self._contents is None or self._engine.pipeline.can_change:
-            self._contents = contents_fingerprint(self.dataset)
+            self._contents = contents_fingerprint(self.dataset, self._engine.sources)
         return self._contents
 
     def _check_ranks(self, moment: Literal["begun", "ended"], schedule: EpochSchedule) -> None:
         if self._agreement.applies(schedule.shard):
             epochs = self._epochs
-            data = [order_fingerprint(epochs), self._contents_fingerprint(), schedule.steps]
+            drawn = None if schedule.draw is None else schedule.draw.rows[:64].tolist()
+            data = digest(order_fingerprint(epochs), self._contents_fingerprint(), schedule.steps, drawn)
             facts = {
                 "seed": schedule.seed if epochs.needs_seed else None,
                 "epoch": f"{schedule.epoch if epochs.varies else 'any'} from sample {schedule.start}",
-                "data": digest(*data, None if schedule.draw is None else schedule.draw.rows[:64].tolist())[
-                    :8
-                ],
+                "data": data[:8],
             }
             self._agreement.check(moment, schedule.shard[0], facts)
 

@@ -17,6 +17,8 @@ class Progress:
     """Whether the user asked for this very epoch, rather than restored a state."""
     peeks: int = 0
     """How many passes before this one took only a single batch of the same epoch."""
+    lead: int = 0
+    """The batch that comes first, so that repeated peeks each show another. The rest follow in order."""
     division: Division | None = None
     """None until an iterator begins."""
     draw: Draw | None = None
@@ -25,22 +27,26 @@ class Progress:
 
     @property
     def delivered(self) -> int:
-        return self.start if self.division is None else self.division.reached(self.steps)
+        in_order = self.steps - (0 < self.steps <= self.lead)
+        return self.start if self.division is None else self.division.reached(in_order)
 
     @property
     def is_peek(self) -> bool:
         """As after `next(iter(loader))`."""
         return self.steps <= 1 and not self.has_ended
 
-    def again(self, order_varies: bool) -> "Progress":
-        """The pass after a peek, which must not cost the epoch. Once peeks have shown all of it, the next."""
+    def after_peek(self, order_varies: bool) -> "Progress":
+        """The same epoch once more, until peeks have shown all that it has to show."""
         assert self.division is not None
-        shown_all = self.peeks >= len(self.division) if order_varies else self.peeks and not self.start
-        if shown_all:
+        lead = self.peeks if order_varies else 0
+        has_more = self.peeks < len(self.division) if order_varies else self.start or not self.peeks
+        if not has_more:
             return Progress(self.epoch + 1, peeks=1)
-        return Progress(self.epoch, self.start, self.is_restored, peeks=self.peeks + 1, draw=self.draw)
+        return Progress(
+            self.epoch, self.start, self.is_restored, peeks=self.peeks + 1, lead=lead, draw=self.draw
+        )
 
-    def stretches(self, steps: int, order_varies: bool) -> list[tuple[int, int]]:
-        """The batches of this pass, in turn. Repeated peeks each begin with another, and the rest follow."""
-        lead = self.peeks - 1 if order_varies else 0
+    def stretches(self, steps: int) -> list[tuple[int, int]]:
+        """The first batch of each run of this pass, and the one after its last."""
+        lead = self.lead
         return [(lead, lead + 1), (0, lead), (lead + 1, steps)] if 0 < lead < steps else [(0, steps)]

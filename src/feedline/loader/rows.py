@@ -1,14 +1,16 @@
 """What samplers and batch sizes may ask of a data set. Each answer is worked out once."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.category import CategoryColumn
-from feedline.columns.column import Source
+from feedline.columns.column import Calls, Column, Source
 from feedline.data.dataset import Dataset
-from feedline.order import samplers
+from feedline.errors import DataError, RowErrors
+from feedline.order import samplers, streams
 from feedline.order.samplers import Order, Rows
 from feedline.order.steps import offsets_of
 from feedline.transforms.base import Transform
@@ -57,7 +59,9 @@ class DatasetRows(Rows):
             )
         if name not in self._lengths:
             source = dataset.source(name)
-            parts = [source.column.lengths(rows) for rows in self._in_pieces(source)]
+            if source.column.calls_python:
+                _check_lengths_are_fixed(name, source.column, source.locate(np.arange(min(len(self), 16))))
+            parts = [_lengths(source.column, rows) for rows in self._in_pieces(source)]
             self._lengths[name] = np.concatenate([np.zeros(0, np.int64), *parts])
         return self._lengths[name]
 
@@ -108,6 +112,28 @@ class FitBucket(Transform):
         heights, widths = np.rint(np.array([planner.heights, planner.widths]) * scale).astype(np.int64)
         planner.resize(heights, widths, BILINEAR)
         planner.crop((planner.heights - height) // 2, (planner.widths - width) // 2, height, width)
+
+
+def _lengths(column: Column, rows: Array) -> Array:
+    """A row that fails counts as empty here, and fails again when its batch is made."""
+    try:
+        return column.lengths(rows)
+    except (DataError, RowErrors):
+        if len(rows) == 1:
+            return np.zeros(1, np.int64)
+    return np.concatenate([_lengths(column, half) for half in np.array_split(rows, 2)])
+
+
+def _check_lengths_are_fixed(name: str, column: Column, rows: Array) -> None:
+    with contextlib.suppress(RowErrors):
+        computed, places = column.compute(rows, Calls(streams.keys_at(streams.stream("lengths"), rows)))
+        if (
+            computed.lengths(np.arange(len(rows)) if places is None else places) != _lengths(column, rows)
+        ).any():
+            raise ValueError(
+                f"ByLength measures each row once, but the lengths of {name!r} are drawn at random: "
+                "give it a column= whose lengths are fixed and no shorter"
+            )
 
 
 def _rows_of_each(codes: Array, count: int) -> list[Array | range]:

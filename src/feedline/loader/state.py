@@ -14,7 +14,7 @@ class State(NamedTuple):
     epoch: int
     delivered: int
     fingerprint: str
-    contents: str | None
+    contents: dict[str, str]
     draw: Draw | None
     """The epoch's rows, if a sampler drew them that would not draw the same again."""
     drawn_by: int | None
@@ -38,7 +38,9 @@ class State(NamedTuple):
         )
 
 
-def checked_state(stored: Mapping[str, Any], fingerprint: str, contents: Callable[[], str]) -> State:
+def checked_state(
+    stored: Mapping[str, Any], fingerprint: str, contents: Callable[[], dict[str, str]]
+) -> State:
     """`stored`, if it fits the loader that has these fingerprints."""
     if stored.get("version", VERSION) not in (1, VERSION):
         raise ValueError(f"the state has version {stored['version']!r}, which needs a newer Feedline")
@@ -46,7 +48,10 @@ def checked_state(stored: Mapping[str, Any], fingerprint: str, contents: Callabl
         key for key in ("version", "seed", "epoch", "delivered", "fingerprint") if key not in stored
     ]:
         raise ValueError(f"this is not a Loader's state_dict(): it lacks {missing}")
-    if stored["fingerprint"] != fingerprint or ("contents" in stored and stored["contents"] != contents()):
+    # Columns may have come or gone, but those that stay must hold what they held.
+    then = stored.get("contents", {})
+    is_other_data = then and any(then.get(name, now) != now for name, now in contents().items())
+    if stored["fingerprint"] != fingerprint or is_other_data:
         raise ValueError(
             "the state's fingerprint does not match: it was saved with another data set, shuffle or sampler. "
             "To go on with these from the start of an epoch, use set_epoch() instead"
@@ -54,4 +59,4 @@ def checked_state(stored: Mapping[str, Any], fingerprint: str, contents: Callabl
     seed, epoch, delivered = (whole_number(key, stored[key]) for key in ("seed", "epoch", "delivered"))
     sampler = stored.get("sampler")
     draw, rank = (None, None) if sampler is None else (Draw.decoded(sampler), sampler["rank"])
-    return State(seed, epoch, delivered, fingerprint, stored.get("contents"), draw, rank)
+    return State(seed, epoch, delivered, fingerprint, then, draw, rank)

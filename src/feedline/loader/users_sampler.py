@@ -68,7 +68,7 @@ class UsersSampler:
         self._held = None if draw is None else (epoch, draw)
 
     @contextlib.contextmanager
-    def holding(self, epoch: int, draw: Draw) -> Iterator[None]:
+    def holding(self, epoch: int, draw: Draw | None) -> Iterator[None]:
         """`hold`, within the block alone."""
         held = self._held
         self.hold(epoch, draw)

@@ -15,8 +15,9 @@ from feedline.order import streams
 from feedline.order.samplers import Rows, independently
 from feedline.order.steps import offsets_of, runs
 
-# Sorting this many batches' rows together leaves about 2% of padding, and still mixes them anew each epoch.
-_BATCHES_SORTED_TOGETHER = 64
+# Lengths that agree in this many leading bits count as equal. That costs under 3% of padding, and lets rows
+# meet other rows in each epoch, while every epoch has the same number of batches.
+_LENGTH_BITS = 6
 
 
 class Groups(NamedTuple):
@@ -25,7 +26,7 @@ class Groups(NamedTuple):
     rows: Array
     counts: Array
     buckets: Array | None = None
-    """For each row, the place of its size in `Batching.sizes`."""
+    """For each row, the place of its size in `Batching.image_sizes`."""
 
 
 class Batching(ABC):
@@ -86,8 +87,9 @@ class ByLength(Batching):
                 f"row {rows[place]} has {lengths[place]:,} tokens, which no batch of max_tokens={self.max_tokens:,} "
                 "can hold: raise it, or cut or leave out the long rows"
             )
-        pools = (lengths.cumsum() - 1) // (_BATCHES_SORTED_TOGETHER * self.max_tokens)
-        by_length = (pools * (self.max_tokens + 1) + lengths).argsort(kind="stable")
+        unit = 1 << np.maximum(np.frexp(lengths)[1] - _LENGTH_BITS, 0)
+        lengths = np.minimum(-(-lengths // unit) * unit, self.max_tokens)
+        by_length = lengths.argsort(kind="stable")
         counts = _fill_batches(lengths[by_length], self.max_tokens, self.max_rows or self.max_tokens)
         if not shuffle:
             return Groups(rows[by_length], counts)

@@ -10,8 +10,8 @@ class WholeBatches(Division):
     """The ranks take batches in turn. So that all take as many, the last few are halved, or dropped."""
 
     def __init__(self, counts: Array, start: int, rank: int, world_size: int, last: str) -> None:
-        bounds = np.unique(offsets_of(counts))
-        bounds = np.append(start, bounds[bounds > start])
+        bounds = offsets_of(counts)
+        bounds = np.append(start, bounds[bounds > start]) if start else bounds
         odd = (len(bounds) - 1) % world_size
         if odd and last == "drop":
             bounds = bounds[:-odd]
