@@ -6,7 +6,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline import transforms as T
-from feedline.codecs import decoding
+from feedline.render.cuda.launch import Launch
 from tests.support.gpu import assert_same, check, on_both
 from tests.support.pictures import encoded, picture, upright, write_folder
 
@@ -36,15 +36,16 @@ def folder(root, files):
 
 
 @pytest.fixture
-def decoded_on_cpu(monkeypatch):
-    """Gets the size of each file that reaches the CPU's decoder."""
-    sizes, pixels = [], decoding.Decoder.pixels
+def decoded_on_gpu(monkeypatch):
+    """Gets the size of each file that the GPU's decoder takes."""
+    sizes, decode = [], Launch.decode
 
-    def counted(self, *arguments, **options):
-        sizes.extend((self.files.stops - self.files.starts).tolist())
-        return pixels(self, *arguments, **options)
+    def counted(self, opened, windows):
+        left, files = decode(self, opened, windows), opened.decoder.files
+        sizes.extend(np.delete(files.stops - files.starts, left).tolist())
+        return left
 
-    monkeypatch.setattr(decoding.Decoder, "pixels", counted)
+    monkeypatch.setattr(Launch, "decode", counted)
     return sizes
 
 
@@ -54,23 +55,22 @@ def once(dataset, **options):
 
 
 @pytest.mark.kernels
-def test_whole_files_equal_pillow_and_their_content_picks_the_decoder(tmp_path, decoded_on_cpu):
+def test_whole_files_equal_pillow_and_their_content_picks_the_decoder(tmp_path, decoded_on_gpu):
     files = [*KINDS.values(), *FOR_THE_CPU.values()]
     dataset = folder(tmp_path, files)
     gpu, _ = on_both(dataset, 1, **once(dataset, dtype="uint8", layout="hwc"))
     for batch, file in zip(gpu, files, strict=True):
         assert np.array_equal(batch.image[0].cpu().numpy(), upright(file))
-    assert set(decoded_on_cpu) == set(map(len, FOR_THE_CPU.values()))
+    assert set(decoded_on_gpu) == set(map(len, KINDS.values()))
     assert "JPEGs decoded and rendered on the GPU" in gpu.explain()
 
 
-def test_crops_equal_those_of_the_cpu(tmp_path, decoded_on_cpu):
+def test_crops_equal_those_of_the_cpu(tmp_path, decoded_on_gpu):
     dataset = folder(tmp_path, [*KINDS.values()] * 3)
     chain = [T.RandomCrop(29, padding=6), T.RandomHorizontalFlip()]
     gpu, cpu = on_both(dataset, 4, **once(dataset, transform=chain))
-    batches = list(gpu)
-    assert not decoded_on_cpu
-    assert_same(batches, cpu)
+    assert_same(gpu, cpu)
+    assert len(decoded_on_gpu) == len(dataset)
 
 
 def test_resized_crops_of_real_photographs(real_data, tmp_path):
@@ -79,10 +79,10 @@ def test_resized_crops_of_real_photographs(real_data, tmp_path):
     check(dataset, 4, **once(dataset, transform=T.RandomResizedCrop(48, scale=(0.02, 0.1))))
 
 
-def test_auto_leaves_decoding_to_the_cpu(tmp_path, decoded_on_cpu):
+def test_auto_leaves_decoding_to_the_cpu(tmp_path, decoded_on_gpu):
     gpu, _ = on_both(folder(tmp_path, [KINDS["4:4:4"]]), 1, transform=T.CenterCrop(8))
     list(gpu)
-    assert decoded_on_cpu
+    assert not decoded_on_gpu
     assert "decoded and" not in gpu.explain()
 
 
