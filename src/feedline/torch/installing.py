@@ -3,7 +3,9 @@
 import sys
 from types import ModuleType
 
-from feedline.torch.loader import DataLoader, PyTorchsLoader
+from torch.utils.data import DataLoader as PyTorchsLoader
+
+from feedline.torch.loader import DataLoader
 
 
 def install() -> None:

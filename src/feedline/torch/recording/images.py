@@ -74,7 +74,7 @@ def _deferred_class(plain: Any) -> type:
     return metaclass(f"Deferred{plain.__name__}", (DeferredImage, plain), {"_plain": plain})
 
 
-_DEFERRED_FILES = {plain: _deferred_class(plain) for plain in (JpegImageFile, PngImageFile)}
+_DEFERRED_FILES: dict[type, type] = {plain: _deferred_class(plain) for plain in (JpegImageFile, PngImageFile)}
 
 
 class _PixelAccess:

@@ -27,7 +27,7 @@ def patches() -> list[Patch]:
 @functools.cache
 def _patches() -> list[Patch]:
     module = sys.modules[_TRANSFORMS]
-    shortcuts = {
+    shortcuts: dict[Any, Callable[[Any, Any], Any]] = {
         module.RandomCrop: _random_crop,
         module.RandomHorizontalFlip: _random_flip,
         module.Normalize: _normalize,
@@ -39,7 +39,7 @@ def _patches() -> list[Patch]:
     ]
 
 
-def _compose(shortcuts: dict[type, Callable[[Any, Any], Any]], chain: Any, img: Any) -> Any:
+def _compose(shortcuts: dict[Any, Callable[[Any, Any], Any]], chain: Any, img: Any) -> Any:
     for step in chain.transforms:
         shortcut, result = shortcuts.get(type(step)), None
         if shortcut is not None and not (

@@ -152,7 +152,7 @@ def _reused(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     return recording.pool.empty(shape, dtype)
 
 
-def _deferred_class(plain: type) -> Any:
+def _deferred_class(plain: Any) -> Any:
     """What stands for a class of tensor while deferred, if anything does."""
     if plain is torch.Tensor:
         return DeferredTensor

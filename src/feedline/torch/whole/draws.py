@@ -124,7 +124,7 @@ class WorkerWords:
         drawn = np.empty(len(owners), np.uint32)
         for worker in range(workers):
             own = owners == worker
-            drawn[own] = self._next(worker, np.count_nonzero(own))
+            drawn[own] = self._next(worker, int(np.count_nonzero(own)))
         return drawn
 
     def _next(self, worker: int, count: int) -> Array:

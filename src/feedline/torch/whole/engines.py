@@ -35,6 +35,7 @@ from feedline.torch.settings import settings
 from feedline.torch.stock import picked
 from feedline.torch.whole.chains import StockChain
 from feedline.transforms.planner import BYTES, Planner, Shapes
+from feedline.transforms.plans import Plan
 from feedline.transforms.translation import Steps
 from feedline.transforms.translation_rules import Untranslatable
 
@@ -118,7 +119,10 @@ def rendered_now(stack: Array, rows: Array, chain: StockChain, keys: Array, pool
         thread_count = settings.threads or default_threads()
         step = -(-len(rows) // min(count, thread_count))
         parts = [slice(start, start + step) for start in range(0, len(rows), step)]
-        in_shares(lambda part, _=images: render(plan[part], pixels[part], target[part]), parts, thread_count)
+        # Each share holds the batch, which an interrupted caller would otherwise free under the threads.
+        in_shares(
+            _render_share, [(plan[part], pixels[part], target[part], images) for part in parts], thread_count
+        )
     return _widened(images, chain, pool)
 
 
@@ -145,6 +149,10 @@ def for_files(owner: Any, samples: Any, rows: Array, steps: Steps, dtype: str, p
         kept = _keep(owner, _Kept(contents, {"image": column}, [], every, np.zeros(len(every), np.int64)))
     kept.stamps[rows] = stamps
     return kept.engine(steps, dtype, pin_memory)
+
+
+def _render_share(share: tuple[Plan, Pixels, Target, Any]) -> None:
+    render(*share[:3])
 
 
 def _column(name: str, values: Array) -> Column:

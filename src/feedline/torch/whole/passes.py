@@ -24,6 +24,8 @@ _LONG = 2048
 class WholePass:
     """It stands for PyTorch's iterator and its workers. Persistent ones are `_reset` for each further pass."""
 
+    _batches: Iterator[Any] | None
+
     def __init__(self, loader: Any, row_map: RowMap) -> None:
         self._sampler, self._collate, self._row_map = loader.batch_sampler, loader.collate_fn, row_map
         self._pin = loader.pin_memory and _can_pin()
@@ -74,7 +76,7 @@ class WholePass:
         self._num_yielded = self._left = 0
         self._run: Run | None = None
         self._next_run: Run | None = None
-        self._batches: Iterator[Any] | None = None
+        self._batches = None
         self._draw_ahead()
 
     def _draw_ahead(self) -> None:
