@@ -79,7 +79,7 @@ def full_annotations():
     return kept("coco-sized.json", make)
 
 
-def ours(workload, folder):
+def loader(workload, folder, **options):
     from feedline import transforms as T
 
     ending = [T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
@@ -93,10 +93,13 @@ def ours(workload, folder):
         dataset = fl.read.pairs(f"{folder}/images", f"{folder}/masks")
     else:
         dataset = fl.read.coco(f"{folder}/boxes.json", f"{folder}/images").select("image", "boxes", "labels")
-    loader = fl.Loader(
-        dataset, annotated.BATCH, shuffle=True, seed=0, transform=chain, framework="torch", cache=False
-    )
-    return steady_rate(lambda: count(loader))
+    options = {"shuffle": True, "seed": 0, "framework": "torch", "cache": False, **options}
+    return fl.Loader(dataset, annotated.BATCH, transform=chain, **options)
+
+
+def ours(workload, folder):
+    batches = loader(workload, folder)
+    return steady_rate(lambda: count(batches))
 
 
 def _cost_of(work):

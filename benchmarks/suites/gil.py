@@ -13,10 +13,9 @@ import numpy as np
 import feedline as fl
 from benchmarks import ours
 from benchmarks.inputs import photographs
-from benchmarks.peers.annotated import BATCH as DETECTION_BATCH
 from benchmarks.rows import Measure, Row, Skip
 from benchmarks.suites import annotated
-from benchmarks.workloads import IN_MEMORY, MEAN, STD
+from benchmarks.workloads import IN_MEMORY
 
 _INTERVAL, _SAMPLES = 0.001, 2500
 _PHOTOGRAPHS = ("imagenet", "imagenet-plain", "imagenet-eval")
@@ -62,12 +61,7 @@ def _counting_handler(tally):
 
 def loader(workload, folder=None, cache=False):
     if workload == "detection":
-        from feedline import transforms as T
-
-        chain = [T.Resize((640, 640)), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
-        dataset = fl.read.coco(f"{folder}/boxes.json", f"{folder}/images").select("image", "boxes", "labels")
-        options = {"shuffle": True, "framework": "torch", "threads": 0, "cache": cache}
-        return fl.Loader(dataset, DETECTION_BATCH, transform=chain, **options)
+        return annotated.loader(workload, folder, threads=0)
     dataset = fl.read.image_folder(folder) if folder else ours.in_memory(IN_MEMORY[workload])
     return ours.loader(dataset, workload, threads=0, cache=cache)
 
