@@ -7,13 +7,14 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 LABELS = {
+    "imagenet-first": "ImageNet JPEGs: first pass",
+    "imagenet-cached": "ImageNet: cached pixels",
+    "script-own-class": "A PyTorch script, unchanged",
+    "detection": "Detection: JPEGs and boxes",
+    "segmentation": "Segmentation: JPEGs and masks",
     "cifar": "CIFAR: crop, flip",
     "mnist": "MNIST",
-    "cifar224": "CIFAR resized to 224",
-    "imagenet-first": "ImageNet JPEGs: first pass",
-    "imagenet-indexed": "ImageNet JPEGs: later passes, no pixel cache",
-    "imagenet-cached": "ImageNet: cached pixels",
-    "sites": "Federated sites in HDF5",
+    "packed-rows": "Packed documents",
     "rounds": "Federated rounds, batches of 10",
 }
 

@@ -78,7 +78,7 @@ ROWS = [
         target=4,
     ),
     Row(
-        "gpu-indexed", _imagenet(**_FROM_FILES), _DECODERS, 2, note="all of `imagenet`; the peers only decode"
+        "gpu-files", _imagenet(**_FROM_FILES), _DECODERS, 2, note="all of `imagenet`; the peers only decode"
     ),
     Row("gpu-decoder", _imagenet(**_FROM_FILES), [_imagenet("CPU decoding", decode="cpu", cache=False)], 1),
     Row("gpu-resident", _imagenet(), target=150_000),

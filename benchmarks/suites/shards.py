@@ -79,7 +79,7 @@ def first_pass(reader, folder, rehearsal, shuffle=True):
     return ours.first_pass_rate(open_loader, folder, rehearsal)
 
 
-def indexed(reader, folder):
+def later_pass(reader, folder):
     loader = ours.loader(getattr(fl.read, reader)(folder), "imagenet", cache=False)
     return steady_rate(lambda: count(loader))
 
@@ -126,9 +126,9 @@ _DATASETS = Measure(datasets_rate, [parquet_shards], "datasets", ["datasets", "t
 
 ROWS = [
     Row("tar-first", Measure(first_pass, ["webdataset", *_TAR], repeat=2), [_WEBDATASET], 2),
-    Row("tar-indexed", Measure(indexed, ["webdataset", tar_shards]), [_WEBDATASET], 2),
+    Row("tar-later", Measure(later_pass, ["webdataset", tar_shards]), [_WEBDATASET], 2),
     Row("parquet-first", Measure(first_pass, ["parquet", *_PARQUET], repeat=2), [_DATASETS], 2),
-    Row("parquet-indexed", Measure(indexed, ["parquet", parquet_shards]), [_DATASETS], 2),
+    Row("parquet-later", Measure(later_pass, ["parquet", parquet_shards]), [_DATASETS], 2),
     Row(
         "tar-s3-first",
         Measure(first_pass_from_store, _TAR, needs=["s3fs", "numba"], repeat=2),

@@ -1,4 +1,4 @@
-"""Photographs with Ray: its tasks build the JPEG seek index, and Ray Train runs the ranks.
+"""Photographs with Ray: its tasks read the images' sizes, and Ray Train runs the ranks.
 
 python examples/distributed/ray_train.py photos --workers 2
 

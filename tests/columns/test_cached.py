@@ -42,7 +42,7 @@ def test_the_same_pixels_whatever_fits(files, budget):
     assert len(column.store) in {0: [0], 100: [0], 500_000: range(3, 12), 10**8: [len(files)]}[budget]
 
 
-def test_hits_read_nothing_and_misses_take_the_indexed_path(files):
+def test_hits_read_nothing_and_misses_decode_only_their_windows(files):
     blobs, expected = InMemory(files[:8]), [upright(file) for file in files]
     column = CachedImages(EncodedImages(blobs), 4 * 150 * 190 * 3)
     assert_windows_match(column, expected)
