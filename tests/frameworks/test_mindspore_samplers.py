@@ -78,17 +78,31 @@ def test_mindspore_shards_agree_without_a_seed(ds):
     assert [len(shard) for shard in shards] == [8] * 3 and set(np.ravel(shards)) == set(range(COUNT))
 
 
-@pytest.mark.parametrize("make", [chained, lambda ds: ds.PKSampler(3)])
-def test_mindspore_samplers_over_class_folders(ds, tmp_path, make):
+def epochs_of_folders(ds, folder, make, count):
+    """Our epochs and MindSpore's, over rows 0 to 7 of one class and rows 8 and 9 of another."""
     for number in range(10):
-        (tmp_path / "ab"[number > 7]).mkdir(exist_ok=True)
-        Image.new("RGB", (4, 4), (number, 0, 0)).save(tmp_path / "ab"[number > 7] / f"{number}.png")
-    reference = ds.ImageFolderDataset(str(tmp_path), sampler=make(ds), decode=True)
-    expected = [
-        image[0, 0, 0] for image, _ in reference.create_tuple_iterator(num_epochs=1, output_numpy=True)
-    ]
-    loader = fl.Loader(fl.read.image_folder(tmp_path), 1, sampler=make(ds), dtype="uint8")
-    assert [images[0, 0, 0, 0] for images, _ in loader] == expected
+        (folder / "ab"[number > 7]).mkdir(exist_ok=True)
+        Image.new("RGB", (4, 4), (number, 0, 0)).save(folder / "ab"[number > 7] / f"{number}.png")
+    reference = ds.ImageFolderDataset(str(folder), sampler=make(ds), decode=True)
+    rows = reference.create_tuple_iterator(num_epochs=count, output_numpy=True)
+    loader = fl.Loader(fl.read.image_folder(folder), 1, sampler=make(ds), seed=0, dtype="uint8")
+    return [np.array([[image.flat[0] for image, _ in side] for _ in range(count)]) for side in (loader, rows)]
+
+
+def test_mindspore_chained_samplers_over_class_folders(ds, tmp_path):
+    np.testing.assert_array_equal(*epochs_of_folders(ds, tmp_path, chained, 1))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_mindspore_pk_sampler_draws_each_class_anew_with_replacement(ds, tmp_path, shuffle):
+    sides = epochs_of_folders(ds, tmp_path, lambda ds: ds.PKSampler(3, shuffle=shuffle), 60)
+    allowed = {(0, 0, 0, 1, 1, 1), (1, 1, 1, 0, 0, 0)} if shuffle else {(0, 0, 0, 1, 1, 1)}
+    our_orders, their_orders = ({*map(tuple, epochs // 8)} for epochs in sides)
+    # MindSpore shuffles the classes only once.
+    assert their_orders <= our_orders == allowed
+    for epochs in sides:
+        assert set(epochs.flat) == set(range(10))
+        assert any(len(set(epoch[epoch < 8])) < 3 for epoch in epochs)
 
 
 def test_mindspore_data_set_knows_its_batch_size(ds):

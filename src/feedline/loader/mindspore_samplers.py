@@ -74,12 +74,12 @@ class BuiltIn(Sampler):
             return Weighted(weights, length if options["replacement"] else None, options["replacement"]).draw(
                 key
             )
+        if self._name == "PKSampler":
+            return samplers.listed(self._of_each_class(rows, key))
         if self._name == "SequentialSampler":
             order = samplers.listed(np.arange(options["start_index"] or 0, length))
         elif self._name in ("SubsetSampler", "SubsetRandomSampler"):
             order = samplers.listed(checked_rows("sampler", options["indices"], length))
-        elif self._name == "PKSampler":
-            order = samplers.listed(self._of_each_class(rows, key))
         order = samplers.shuffled(order, key) if self._shuffles else order
         if self._name != "DistributedSampler":
             return order
@@ -89,10 +89,11 @@ class BuiltIn(Sampler):
         )
 
     def _of_each_class(self, rows: Rows, key: np.uint64) -> Array:
-        chosen = []
-        for number, members in enumerate(filter(len, rows.groups(self._options["class_column"]).values())):
-            places = np.arange(self._options["num_val"]) % len(members)
-            if self._shuffles:
-                places = streams.shuffled(streams.stream(int(key), number), len(members), places)
-            chosen.append(np.asarray(members)[places])
+        """Class after class, rows drawn with replacement. PKSampler's `shuffle` only orders the classes."""
+        classes = list(filter(len, rows.groups(self._options["class_column"]).values()))
+        turns = streams.shuffled(key, len(classes)).tolist() if self._shuffles else range(len(classes))
+        draws, chosen = np.arange(self._options["num_val"]), []
+        for number in turns:
+            places = streams.uniforms_at(streams.stream(int(key), number), draws) * len(classes[number])
+            chosen.append(np.asarray(classes[number])[places.astype(np.int64)])
         return np.concatenate(chosen)
