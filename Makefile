@@ -74,7 +74,7 @@ $(eval $(call environment,lowest,$(LOWEST),tests/release tests/fields/test_new_k
 
 # The pytest plugins of borrowed packages may not match the versions that hide them.
 CLUSTER_TESTS := tests/loader/distributed/test_engines.py tests/torch/test_trainers.py tests/partition/test_flower_datasets.py
-CLUSTER_TESTS += tests/examples/test_documents.py
+CLUSTER_TESTS += tests/examples/test_documents.py tests/examples/test_flower_quickstart.py
 CLUSTER_TESTS += tests/engine/cuda/test_receivers.py -k "not paddle"
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
 $(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))

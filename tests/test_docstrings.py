@@ -59,6 +59,8 @@ def test_every_parameter_is_described_and_typed(name):
     headings = re.findall(r"(?m)^(\S[^:\n]*)(?: : .*)?\n    \S", section[1] if section else "")
     described = {part.strip("\\* ") for heading in headings for part in heading.split(",")}
     assert [each.name for each in parameters_of(PUBLIC[name]) if each.name not in described] == []
+    if name == "feedline.torch.DataLoader":
+        return  # Its signature is PyTorch's.
     assert [
         each.name
         for each in parameters_of(PUBLIC[name])

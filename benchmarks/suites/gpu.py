@@ -77,9 +77,7 @@ ROWS = [
         [Measure(gpu.whole_epoch_rate, name="whole-epoch-torch", needs=["torch"])],
         target=4,
     ),
-    Row(
-        "gpu-files", _imagenet(**_FROM_FILES), _DECODERS, 2, note="all of `imagenet`; the peers only decode"
-    ),
+    Row("gpu-files", _imagenet(**_FROM_FILES), _DECODERS, 2, note="all of `imagenet`; the peers only decode"),
     Row("gpu-decoder", _imagenet(**_FROM_FILES), [_imagenet("CPU decoding", decode="cpu", cache=False)], 1),
     Row("gpu-resident", _imagenet(), target=150_000),
     Row(

@@ -78,6 +78,6 @@ class _Shrinking(OpenImages):
             yield from (self.full.decoder.shrunk(place, *size) for place, size in enumerate(sizes))
             return
         for chunk in self.full.pixels(whole_windows(self.full.sizes)):
-            for place, size in zip(range(len(chunk)), sizes, strict=False):
+            for place, (height, width) in zip(range(len(chunk)), sizes, strict=False):
                 readable = chunk.table[place, ADDRESS]
-                yield resize(view_of(chunk, place), *size, nearest=self.nearest) if readable else None
+                yield resize(view_of(chunk, place), height, width, nearest=self.nearest) if readable else None

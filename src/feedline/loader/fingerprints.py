@@ -40,7 +40,7 @@ def order_fingerprint(epochs: Epochs) -> str:
 
 def contents_fingerprint(dataset: Dataset, loaded: Collection[str]) -> dict[str, str]:
     """Of a few rows of each loaded column that users' Python does not make."""
-    digests = {}
+    digests: dict[str, str] = {}
     for name in filter(loaded.__contains__, dataset.columns):
         source = dataset.source(name)
         # Text beside other columns may be paths, which differ from machine to machine.

@@ -108,10 +108,8 @@ def _woven(builder: Any, vectors: list[Any], bits: int) -> list[Any]:
     # So one shuffle puts a channel in place for all three, and each part is then a blend.
     parts = []
     for start in range(0, LANES, 8):
-        pixels = [
-            sorted(range(8), key=lambda pixel, channel=channel: (3 * pixel + channel) % 8)
-            for channel in range(3)
-        ]
+        # For each place, the pixel whose channel goes there: 3 is its own inverse modulo 8.
+        pixels = [[3 * (place - channel) % 8 for place in range(8)] for channel in range(3)]
         red, green, blue = (
             shuffle(builder, vector, vector, (start + pixel for pixel in order))
             for vector, order in zip(vectors, pixels, strict=True)

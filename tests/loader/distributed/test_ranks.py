@@ -198,4 +198,6 @@ def test_ranks_that_agree_lose_no_row(reports, case):
     ("case", "cause"), [("long look", "epoch"), ("seed", "seed"), ("epoch", "epoch"), ("data", "data")]
 )
 def test_ranks_that_disagree_are_told(reports, case, cause):
-    assert all(f"differ in their {cause}" in said for said in json.loads((reports / "agreement").read_text())[case])
+    assert all(
+        f"differ in their {cause}" in said for said in json.loads((reports / "agreement").read_text())[case]
+    )
