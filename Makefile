@@ -72,9 +72,10 @@ $(eval $(call environment,mindspore,--editable ".[mindspore]",$(FRAMEWORK_TESTS)
 LOWEST := $(shell sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml)
 $(eval $(call environment,lowest,$(LOWEST),tests/release tests/fields/test_new_kind.py tests/test_lowest.py -k "not docs"))
 
-# The pytest plugins of borrowed packages may not match the versions that hide them.
+# The pytest plugins of borrowed packages may not match the versions that hide them. Nor may the borrowed
+# transformers match the Hub client that Flower Datasets wants, so it is named too.
 CLUSTER_TESTS := tests/loader/distributed/test_engines.py tests/torch/test_trainers.py tests/partition/test_flower_datasets.py
 CLUSTER_TESTS += tests/examples/test_documents.py tests/examples/test_flower_quickstart.py
 CLUSTER_TESTS += tests/engine/cuda/test_receivers.py -k "not paddle"
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
-$(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]",$(CLUSTER_TESTS),borrow))
+$(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]" transformers,$(CLUSTER_TESTS),borrow))

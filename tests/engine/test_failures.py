@@ -56,6 +56,7 @@ def test_an_exception_in_a_transform_reaches_the_caller(on_error):
 
 
 def test_ctrl_c_interrupts_the_wait_for_a_slow_transform():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     started, release = threading.Event(), threading.Event()
 
     def slow(image, rng):
@@ -177,7 +178,7 @@ def test_signals_keep_their_meaning():
 def test_a_skipped_rows_error_keeps_no_batch_alive():
     dataset, options = spoilt("another column")
     with fl.Loader(dataset, 2, on_error="skip", **options) as loader:
-        memory, *_ = [weakref.ref(batch.image.base) for batch in loader]
+        memory, *_ = [weakref.ref(batch.image.base) for batch in list(loader)[:2]]
     gc.collect()
     assert memory() is None and "checksum mismatch" in str(loader.errors[0].error.__cause__)
 

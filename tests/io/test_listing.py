@@ -138,6 +138,7 @@ def hub(tmp_path, small_chunks, monkeypatch):
     """The few requests of the Hugging Face Hub's interface that its file system makes, over `tmp_path`."""
     constants = pytest.importorskip("huggingface_hub.constants")
     werkzeug = pytest.importorskip("werkzeug")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)  # Other tests set it, to stay off the network.
 
     def only_loopback(host, *arguments, resolve=socket.getaddrinfo, **options):
         assert host == "127.0.0.1", f"{host} is not on loopback"

@@ -90,7 +90,9 @@ def test_joined_archives_lose_nothing(tmp_path):
 def test_compressed_shards_survive_the_loss_of_their_copy(tmp_path, cache_folder, codec):
     path = write_tar(tmp_path / "a.tar", samples(range(9)), f"w:{codec}")
     dataset = fl.read.webdataset(path)
-    shutil.rmtree(next(cache_folder.glob("*/inflated-*")))
+    # A mark of use may go from the folder while it is being deleted.
+    shutil.rmtree(next(cache_folder.glob("*/inflated-*")), ignore_errors=True)
+    assert not list(cache_folder.glob("*/inflated-*/"))
     assert_holds(dataset, range(9))
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(fl.DataError, match=r"a\.tar is truncated"):

@@ -46,6 +46,8 @@ def test_the_code_in_its_docs_runs(tmp_path):
     pages = [name for name in listing.stdout.split() if name.endswith(".md")]
     for number, page in enumerate(pages):
         blocks = re.findall(r"(?ms)^```python\n(.*?)^```", git("show", f"{RELEASE}:{page}").stdout)
+        # The one line that is no longer true: AugMix is recorded now, and needs no equivalent.
+        blocks = [re.sub(r"assert .*because AugMix has no equivalent.*", "", block) for block in blocks]
         (tmp_path / str(number)).mkdir()
         (tmp_path / str(number) / "page.py").write_text(f"# {page}\n" + "\n".join(blocks))
     # One process for all, which spares importing PyTorch for each.

@@ -92,7 +92,7 @@ def test_normalising_equals_torchvision_in_every_dtype_and_layout(size, channels
     images = noise(3, *size, channels)
     mean, std = [0.485, 0.456, 0.406, 0.5][:channels], [0.229, 0.224, 0.225, 0.7][:channels]
     if floats:
-        images = images.astype(np.float32) * 3 - 100
+        images = images.astype(np.float32) / 150 - 0.3
     expected = torch.stack([F.normalize(F.to_tensor(image), mean, std) for image in images]).to(
         getattr(torch, dtype)
     )

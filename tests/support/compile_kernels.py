@@ -18,7 +18,7 @@ from triton.backends.compiler import GPUTarget
 
 import feedline as fl
 from feedline import transforms as T
-from feedline.engine.cuda import choice
+from feedline.engine.cuda import checking, choice
 from tests.support.images import noise
 from tests.support.pictures import encoded, picture, write_folder
 
@@ -67,6 +67,7 @@ def main():
     triton.runtime.driver.set_active(H100())
     triton.runtime.JITFunction.__getitem__ = compile_only
     choice._is_interpreting = lambda: True
+    checking._compare = lambda *arguments: None  # Nothing is launched, so there are no pixels to compare.
     each_value = itertools.islice(zip(*map(itertools.cycle, SETTINGS), strict=True), len(TYPES))
     for (source, dtype), channels, mode, layout in (
         itertools.product(*SETTINGS) if "--all" in sys.argv else each_value

@@ -178,11 +178,10 @@ def test_plain_ray_tasks_prepare_and_ray_train_without_a_process_group(tmp_path)
         "    assert ranks_on_node() == 1",
         "    cpus = fl.native.machine.usable_cpus()",
         "    assert ray.get(ray.remote(num_cpus=0.5)(lambda: ranks_on_node()).remote()) == 2 * cpus",
-        "    fl.read.image_folder('photos').prepare(RayExecutor())",
+        "    known = fl.read.image_folder('photos').prepare(RayExecutor()).source('image').column._sizes",
+        "    assert sorted(known.tolist()) == [[200 + n, 300] for n in range(21)]",
         "    scaling, where = ray.train.ScalingConfig(num_workers=2), ray.train.RunConfig(storage_path=os.getcwd())",
         "    DataParallelTrainer(report, scaling_config=scaling, run_config=where).fit()",
     )
     run(sys.executable, source, cwd=tmp_path)
     assert reports(tmp_path) == HALVES
-    column = fl.read.image_folder(tmp_path / "photos").source("image").column
-    assert column.index.has(column.blobs.keys(np.arange(21))).all()

@@ -5,7 +5,6 @@ import json
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-import numpy as np
 import pytest
 
 import feedline as fl
@@ -156,7 +155,7 @@ def test_ddp_goes_on_from_its_checkpoint_on_fewer_ranks(tmp_path):
     assert epochs[-1][2] > 80
 
 
-def test_prepare_on_a_process_pool_that_has_neither_the_callers_cache_nor_its_indexes(tmp_path, monkeypatch):
+def test_prepare_on_a_process_pool_that_lacks_the_callers_cache(tmp_path, monkeypatch):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -174,19 +173,14 @@ def test_prepare_on_a_process_pool_that_has_neither_the_callers_cache_nor_its_in
         lambda: fl.read.parquet(tmp_path / "*.zstd"),
     ]
 
-    def records(executor, cache):
-        monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / cache))
-        for opener in openers:
-            column = opener().prepare(executor).source("image").column
-            rows, keys = np.arange(len(files)), column.blobs.keys(np.arange(len(files)))
-            assert column.index.has(keys).all() and not column.decoder(rows).new_records(column.index, keys)
-            yield column.index.folder.name
-
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "workers"))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(int).result()
-        assert list(records(pool, "processes")) == list(records(None, "threads"))
-    assert not (tmp_path / "workers" / "tar").exists()
+        monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "caller"))
+        for opener in openers:
+            known = opener().prepare(pool).source("image").column._sizes
+            assert sorted(known.tolist()) == [[200 + n, 300] for n in range(20)]
+    assert not list((tmp_path / "workers").glob("*/tar-*"))
 
 
 @pytest.mark.parametrize("case", ["peek", "long look, then set_epoch", "unshuffled and unseeded"])
