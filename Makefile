@@ -78,4 +78,4 @@ CLUSTER_TESTS := tests/loader/distributed/test_engines.py tests/torch/test_train
 CLUSTER_TESTS += tests/examples/test_documents.py tests/examples/test_flower_quickstart.py
 CLUSTER_TESTS += tests/engine/cuda/test_receivers.py -k "not paddle"
 CLUSTER_TESTS += --disable-plugin-autoload -p timeout
-$(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]" transformers,$(CLUSTER_TESTS),borrow))
+$(eval $(call environment,cluster,accelerate "flwr[simulation]" flwr-datasets jax lightning "ray[train]" transformers "huggingface-hub<2",$(CLUSTER_TESTS),borrow))
