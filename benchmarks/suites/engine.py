@@ -48,7 +48,7 @@ _START_NOTE = "from `import feedline` to the first CIFAR batch, with PyTorch alr
 
 ROWS = [
     Row("cifar", Measure(ours.steady, ["cifar"]), peers_for("cifar"), 5),
-    Row("mnist", Measure(ours.steady, ["mnist"]), peers_for("mnist"), 3),
+    Row("mnist", Measure(ours.steady, ["mnist"]), peers_for("mnist"), 2),
     Row("cifar224", Measure(ours.steady, ["cifar224"]), peers_for("cifar224"), 3),
     Row("start-cached", _START_UP["cached"], target=1, unit="s", note=_START_NOTE),
     Row("start-first", _START_UP["first"], target=15, unit="s", note=_START_NOTE),

@@ -13,7 +13,7 @@ class OpenStage:
 
     def __init__(self, heights: Array, widths: Array) -> None:
         # Rectangles are [top, left, height, width]; each entry is an array, or a number that all share.
-        self._source: list[Any] = [0, 0, heights, widths]
+        self._source: list[Any] = [0, 0, _shared(heights), _shared(widths)]
         self._window: list[Any] | None = None
         self._resized: list[Any] | None = None
         self._output: list[Any] = []
@@ -74,9 +74,11 @@ class OpenStage:
         resized = self._resized or window[2:]
         orientation = 0 if self._orientation is None else self._orientation
         fields = [*self._source, *window, *resized, *(self._output or [0, 0, *resized]), orientation]
-        geometry = np.zeros((self._count, p.GEOMETRY_FIELDS), np.int32)
+        # Repeating a row of what all share is quicker than writing each field down its column.
+        shared = [0 if isinstance(values, np.ndarray) else values for values in fields]
+        geometry = np.array([shared], np.int32).repeat(self._count, axis=0)
         for field, values in enumerate(fields):
-            if isinstance(values, np.ndarray) or values:
+            if isinstance(values, np.ndarray):
                 geometry[:, field] = values
         levels = np.zeros((3, max(channels, p.FEWEST_LEVELS)), np.float32)
         levels[p.STD] = 1
@@ -106,3 +108,7 @@ class OpenStage:
             high = np.maximum(np.minimum(window[axis] + window[axis + 2], length), low)
             self._source[axis], self._source[axis + 2] = self._source[axis] + low, high - low
             window[axis] = window[axis] - low
+
+
+def _shared(sides: Array) -> Array | int:
+    return int(sides[0]) if len(sides) and (sides == sides[0]).all() else sides
