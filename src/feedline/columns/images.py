@@ -14,6 +14,7 @@ from feedline.columns.coerce import as_column
 from feedline.columns.column import Column, ColumnOver
 from feedline.columns.encoded import EncodedImages
 from feedline.columns.objects import files_at
+from feedline.columns.results import is_pil
 from feedline.errors import one_of
 from feedline.io.blobs import Blobs, InMemory
 
@@ -94,7 +95,7 @@ def gathered(
     """Users' pictures as Blobs if they are encoded, else as arrays. `to_array` takes a PIL image."""
     if isinstance(sources, Blobs | Column):
         return sources
-    if isinstance(sources, str | os.PathLike | _BYTES) or _is_pil(sources):
+    if isinstance(sources, str | os.PathLike | _BYTES) or is_pil(sources):
         raise TypeError(
             f"fl.{caller} takes one picture a row, not a single {type(sources).__name__}: pass a list, "
             "such as sorted(Path(folder).glob('*.png'))"
@@ -112,7 +113,7 @@ def gathered(
         return files_at(list(map(os.fspath, items)), root, storage_options)
     if all(issubclass(kind, _BYTES | None) for kind in kinds):
         return InMemory(items)
-    arrays = [to_array(item) if _is_pil(item) else item for item in items]
+    arrays = [to_array(item) if is_pil(item) else item for item in items]
     if not all(np.ndim(array) > 1 for array in arrays):
         usual = type(items[0])
         row = next((row for row, item in enumerate(items) if type(item) is not usual), 0)
@@ -121,10 +122,6 @@ def gathered(
             f"{items[row]!r:.60}"
         )
     return arrays
-
-
-def _is_pil(value: Any) -> bool:
-    return hasattr(value, "getbands")
 
 
 def _array_of(image: Any, keeps_levels: bool, truncated: bool, as_stored: bool) -> Array:
