@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 LABELS = {
     "imagenet-first": "ImageNet JPEGs: first pass",
     "imagenet-cached": "ImageNet: cached pixels",
-    "script-own-class": "A PyTorch script, unchanged",
+    "script-own-class": "A PyTorch script, unchanged (batches)",
     "detection": "Detection: JPEGs and boxes",
     "segmentation": "Segmentation: JPEGs and masks",
     "cifar": "CIFAR: crop, flip",
