@@ -9,3 +9,27 @@ myst_heading_anchors = 3
 # The docstrings give each parameter's type in words, and put code between single backticks.
 autodoc_typehints, autodoc_member_order, default_role = "none", "bysource", "literal"
 toc_object_entries_show_parents = "hide"
+
+# The methods of other classes, such as columns and transforms, are for the engine.
+_FOR_USERS = (
+    "Clients",
+    "Cohort",
+    "Corpus",
+    "DataLoader",
+    "Dataset",
+    "EngineFacade",
+    "Loader",
+    "Rounds",
+    "Vocabulary",
+)
+
+
+def _is_left_out(app, what, name, member, skip, options):
+    if what != "class" or skip:
+        return None
+    owner = getattr(getattr(member, "fget", member), "__qualname__", "").partition(".")[0]
+    return owner not in _FOR_USERS
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _is_left_out)
