@@ -222,6 +222,11 @@ class Clients(Mapping[Id, Dataset]):
     def summary(self, by: str | None = None) -> Summary:
         """Describe the split in figures: its sizes, its heterogeneity and any repair.
 
+        "heterogeneity" has three distances between a client's mix of labels and that of all clients, averaged
+        with their sizes as weights: "total_variation", "hellinger", and "jensen_shannon" (the divergence, in
+        bits). Each is 0 for identical mixes and at most 1. Rows of tokens get none. "repair" counts the clients
+        that were topped up to `min_size`, and the rows that moved.
+
         Parameters
         ----------
         by : str, optional
@@ -249,7 +254,10 @@ class Clients(Mapping[Id, Dataset]):
         by: str | None = None,
         ax: "Axes | Sequence[Axes] | None" = None,
     ) -> "Figure":
-        """Draw each client's classes. It needs Matplotlib.
+        """Draw each client's classes. It needs ``feedline[plot]``.
+
+        Past 40 clients, they are ordered by main class and then size, and past 1,000 an evenly spaced thousand
+        is drawn. Past 100 classes, the bars show bands of classes, and the heat map one class of each band.
 
         Parameters
         ----------
@@ -294,7 +302,8 @@ class Clients(Mapping[Id, Dataset]):
     ) -> "Clients":
         """Divide a test set among the same ids, with each class in proportion to the training counts.
 
-        Clients that were made from a column match by its values instead, where `test_set` has it.
+        Clients that were made from a column match by its values instead, where `test_set` has it. A real-valued
+        label counts as the nearest one in training. Label noise is ignored.
 
         Parameters
         ----------
@@ -520,6 +529,10 @@ class Clients(Mapping[Id, Dataset]):
 
     def save(self, path: PathLike) -> None:
         """Write the split, any noisy labels and a fingerprint of the data set to a file.
+
+        `load` refuses a data set with another fingerprint. It holds no paths, so the data may move, and may gain
+        columns. It covers the length, all single numbers, labels and ids, and 64 fixed rows of each other column
+        that `map` does not compute. An edit to an image outside those rows goes unnoticed.
 
         Parameters
         ----------
