@@ -92,6 +92,34 @@ def test_domains_are_clients(tmp_path, form):
     assert labels(fl.read.image_folder(tmp_path, ["art", "photo", "sketch"])) == [pair[0] for pair in pairs]
 
 
+@pytest.mark.parametrize(
+    ("classes", "others"),
+    [
+        ("cat dog", "day night"),
+        ("car van", "Front Rear Side"),
+        ("cat dog", "photo sketch"),
+        ("normal tumor", "hospital_a hospital_b hospital_c"),
+        ("mask no_mask", "site1 site2"),
+        ("ant bee cat dog elk fox", "flickr google"),
+    ],
+)
+def test_the_level_of_the_classes_is_told_by_names_or_numbers(tmp_path, classes, others):
+    pairs = [(name, other) for name in classes.split() for other in others.split()]
+    tree(tmp_path, *(f"above/{name}/{other}/1.png" for name, other in pairs))
+    tree(tmp_path, *(f"below/{other}/{name}/1.png" for name, other in pairs))
+    above, below = fl.read.detect(tmp_path / "above"), fl.read.detect(tmp_path / "below")
+    assert above.columns == ("image", "label") and labels(above) == [name for name, _ in pairs]
+    assert sorted(zip(labels(below), below.column("client"), strict=True)) == pairs
+
+
+def test_levels_that_could_each_be_the_classes_need_a_word(tmp_path):
+    tree(tmp_path, *(f"{fruit}/{state}/1.png" for fruit in ("fig", "pear") for state in ("fresh", "rotten")))
+    with pytest.raises(fl.DataError, match=r"classes=.*'fig', 'pear'.*'fresh', 'rotten'"):
+        fl.read.image_folder(tmp_path)
+    assert labels(fl.read.image_folder(tmp_path, ["fig", "pear"])) == ["fig", "fig", "pear", "pear"]
+    assert labels(fl.read.image_folder(tmp_path, ["fresh", "rotten"])) == ["fresh", "rotten"] * 2
+
+
 def test_subfolders_that_only_divide_a_class(tmp_path):
     tree(tmp_path, *(f"{name}/clip_{number}/1.png" for name in "ab" for number in (1, 2)))
     assert labels(fl.read.image_folder(tmp_path)) == list("aabb")

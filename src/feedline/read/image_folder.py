@@ -37,7 +37,8 @@ def image_folder(
     ----------
     root : path or address
         Holds `<class>/<image>`, with images at any depth under their class. If its folders all hold much the
-        same subfolders, it is read as `<domain>/<class>/<image>`, and the domains become `client`.
+        same subfolders, it may be `<domain>/<class>/<image>`, whose domains become `client`. The folders'
+        names and numbers tell which level holds the classes; where they do not, `classes` must.
     classes : list of str or dict, optional
         The class folders in the order of their ids, or a dict from folder to id, which reads only the
         folders that it names. By default they are numbered in sorted order, alike in all the splits that
@@ -109,13 +110,13 @@ def _all_classes(root: Place, groups: list[Group], split: str | None) -> list[st
     own = {group.levels[-1] for group in groups if group.paths}
 
     def within(other: str) -> Collection[str]:
-        return {group.levels[-1] for group in class_groups(root, other) if group.paths}
+        return {group.levels[-1] for group in class_groups(root, other, own) if group.paths}
 
     def beside(other: str, folders: list[Place]) -> Collection[str]:
         if str(folders[0]) == str(root):
             return own
         if has_domains:
-            return {group.levels[-1] for group in class_groups(folders[0], None) if len(group.levels) > 1}
+            return {group.levels[-1] for group in class_groups(folders[0], None, own) if group.levels[1:]}
         names = [name for name in subfolders_of(folders[0]) if not names_annotations(name)]
         # A lone folder, such as `test/unknown`, holds images that have no labels.
         is_placeholder = len(names) == 1 and other != "train"

@@ -21,6 +21,17 @@ _NUMBERED_PART = re.compile(
     r"take|vid(eo)?)[-_ ]?\d+|\d{4}.*|0\d+",
     re.IGNORECASE,
 )
+# Where or how pictures were taken, which is seldom what they show.
+_CIRCUMSTANCE = re.compile(
+    r"(cam(era)?|cent(er|re)|client|clinic|device|domain|env|hospital|lab|loc(ation)?|node|scanner|silo|site|"
+    r"user)([-_ ]\w+|\d+|[a-z])?|(day|night)(time)?|(in|out)doors?|spring|summer|autumn|fall|winter|"
+    r"(front|back|rear|side|top|left|right)([-_ ]?view)?|rgb|ir|infrared|thermal|colou?r|gr[ae]y(scale)?|"
+    r"raw|orig(inal)?|aug(mented)?|synth(etic)?|real[-_ ]?world|art|(art[-_ ])?paintings?|cartoons?|clip[-_ ]?art|"
+    r"drawings?|infograph|photos?|quickdraw|sketch(es)?|amazon|dslr|webcam|caltech\w*|labelme|sun09|voc2007|"
+    r"mnist\S*|svhn|usps|source|target",
+    re.IGNORECASE,
+)
+_FEWEST_CLASSES_UNASKED = 5
 _TINY_IMAGENET_LABELS = "val_annotations.txt"
 
 
@@ -46,7 +57,9 @@ def class_groups(root: Place, split: str | None, known: Collection[str] = ()) ->
     if split is None and not images.keys().isdisjoint(known):
         return tops
     _refuse_other_layouts(root, images)
-    groups, is_chosen = _without_split_level(root, _by_folder(tops) or tops, split)
+    groups = _by_folder(tops) or tops
+    is_under_splits = _split_level(groups)[0] == 1
+    groups, is_chosen = _without_split_level(root, groups, split)
     inner = {group.levels[1] for group in groups if len(group.levels) > 1}
     if are_images_and_masks(inner):
         raise DataError(
@@ -58,7 +71,7 @@ def class_groups(root: Place, split: str | None, known: Collection[str] = ()) ->
         Group((levels[0], *(name for name in levels[1:] if not names_images(name))), paths)
         for levels, paths in groups
     ]
-    depth = 2 if _are_domains(groups) else 1
+    depth = 2 if _are_domains(root, groups, known, is_under_splits) else 1
     empty = [top for top in tops if not top.paths and depth == 1 and not is_split_name(top.levels[0])]
     return [
         Group(levels[:depth], paths) for levels, paths in itertools.compress(groups, is_chosen) if paths
@@ -103,15 +116,39 @@ def _without_split_level(
     return [Group(levels[:level] + levels[level + 1 :], paths) for levels, paths in groups], is_chosen
 
 
-def _are_domains(groups: list[Group]) -> bool:
-    """Whether the top folders hold much the same subfolders, which must then be the classes."""
+def _are_domains(root: Place, groups: list[Group], known: Collection[str], is_under_splits: bool) -> bool:
+    """Whether the classes are the subfolders, as in `photo/cat`, and not the top ones, as in `cat/night`.
+
+    With `is_under_splits`, the splits lay between the two, as in `north/train/cat`.
+    """
     pairs = {group.levels[:2] for group in groups}
     if any(len(pair) < 2 for pair in pairs):
         return False
-    homes = collections.Counter(name for _, name in pairs)
-    are_parts = all(map(_NUMBERED_PART.fullmatch, homes))
+    tops, homes = sorted({top for top, _ in pairs}), collections.Counter(name for _, name in pairs)
     shared = sum(count for count in homes.values() if count > 1)
-    return len(homes) > 1 and not are_parts and 2 * shared >= len(pairs)
+    if len(homes) < 2 or 2 * shared < len(pairs):
+        return False
+    if known:
+        return not homes.keys().isdisjoint(known) and set(tops).isdisjoint(known)
+    if all(map(_NUMBERED_PART.fullmatch, homes)) and not _are_circumstances(tops):
+        return False
+    if _are_circumstances(tops) != _are_circumstances(homes):
+        return _are_circumstances(tops)
+    if is_under_splits:
+        return True
+    # Classes outnumber domains, and also the circumstances that divide each class.
+    fewer, more = sorted([len(tops), len(homes)])
+    if more >= max(_FEWEST_CLASSES_UNASKED, 2 * fewer):
+        return more == len(homes)
+    raise DataError(
+        f"the folders of {root} hold the same subfolders, and either could be the classes. Say which, with "
+        f"fl.read.image_folder(classes=): {tops[:20]}; or {sorted(homes)[:20]}, which makes the folders above "
+        "them clients."
+    )
+
+
+def _are_circumstances(names: Collection[str]) -> bool:
+    return 2 * sum(bool(_CIRCUMSTANCE.fullmatch(name)) for name in names) > len(names)
 
 
 def _refuse_other_layouts(root: Place, images: dict[str, bytes]) -> None:
