@@ -116,11 +116,68 @@ def test_quotes_in_tab_separated_text_are_text(read):
     }
 
 
-def test_a_file_without_a_header_needs_names(read):
-    with pytest.raises(fl.DataError, match=r"no header.*header="):
-        read("5.1,3.5,setosa\n4.9,3.0,setosa\n")
-    assert len(read("5.1,3.5,setosa\n4.9,3.0,setosa\n", header=["a", "b", "label"])) == 2
-    assert read("0,1,2\n5,6,7\n").columns == ("0", "1", "2")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "great film,positive|dull,negative|loved it,positive",
+        "cat1.jpg,cat|dog1.png,dog",
+        "clips/a.wav,yes|clips/b.wav,no",
+        "p1.png,title|p2.png,figure|p3.png,title",
+        "ham,See you soon|spam,Win a prize now|ham,Ok",
+        "0a1b2c3d4e,rust|ffe01b22c9,scab",
+        "img_001,cat|img_002,dog",
+        "2024-01-03,rain|2024-01-04,sun",
+        "https://a.org/x,news|https://b.org,shop",
+        "5.1,3.5,setosa|4.9,3.0,setosa",
+        "a.jpg,3|b.jpg,4",
+        "a.jpg|b.jpg",
+        "cat|dog|cat",
+    ],
+)
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_file_without_a_header_keeps_its_first_row(read, rows, delimiter):
+    rows = [row.split(",") for row in rows.split("|")]
+    data = read("".join(delimiter.join(row) + "\r\n" for row in rows))
+    assert data.columns == tuple(f"column_{place + 1}" for place in range(len(rows[0])))
+    assert [list(map(str, row)) for row in data] == rows
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "great film,positive|awful plot,negative",
+        "Go.,Va !|Run!,Cours !|Stop.,Halte !",
+        "The cat sat on the mat|It rained all day long",
+        "5.1,3.5|4.9,3.0",
+    ],
+)
+def test_a_first_row_that_may_be_either_needs_a_word(read, rows):
+    text, width = rows.replace("|", "\n"), rows.partition("|")[0].count(",") + 1
+    with pytest.raises(fl.DataError, match=r"no header, since line 1.*header="):
+        read(text)
+    assert (
+        len(read(text, header=list("ab"[:width]))) == len(read(text, header=True)) + 1 == rows.count("|") + 1
+    )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "word,tag|the,DET|word,NOUN|a,DET",
+        "Home Team,Away Team|Man City,Aston Villa|Leeds United,West Ham",
+        "movie review,mood|great film,positive|awful plot,negative",
+        "Customer complaint,Agent reply|It broke on the first day.,We will send another.",
+        "What did you like?,Why?|The food was good,It was warm|Nothing at all,It was cold",
+        "photo,animal|cat1.jpg,cat|dog1.jpg,dog",
+        "user.name,Sepal.Width,x1|ann.lee,3.5,1|bo.wu,3.0,2",
+        "colour,legs|red,4|colour,2",
+        "fruit|apple|pear",
+        "0,1,2|5,6,7",
+    ],
+)
+def test_a_header_is_not_taken_for_a_row(read, rows):
+    data = read(rows.replace("|", "\n"))
+    assert (",".join(data.columns), len(data)) == (rows.partition("|")[0], rows.count("|"))
 
 
 def test_features_are_gathered_with_nan_for_gaps(read):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from feedline.errors import DataError
+from feedline.read.first_row import first_row_is
 from feedline.read.headings import USUAL, plain_heading
 from feedline.read.numbers import MISSING, decimal_mark, is_number
 
@@ -61,11 +62,14 @@ def find_layout(
     rows = parsed[delimiter][bool(declared) :]
     if not rows:
         raise DataError(f"{name} has no header line: it is empty")
-    if isinstance(header, Sequence):
-        place, above, headings = -1, int(bool(declared)), list(header)
+    marks = set(map(plain_heading, expected))
+    place = _header_place(rows, marks)
+    if isinstance(header, Sequence) or not (header or _has_header(name, rows, place, marks)):
+        numbered = _headings(name, 1, [""] * _usual_width(cells for _, cells in rows))
+        headings = list(header) if isinstance(header, Sequence) else numbered
+        place, above = -1, int(bool(declared))
     else:
-        place = _header_place(rows, {plain_heading(heading) for heading in expected})
-        above, headings = rows[place][0], _headings(name, *rows[place], is_sure=bool(header))
+        above, headings = rows[place][0], _headings(name, rows[place][0], _filled(rows[place][1]))
     body = [cells for _, cells in rows[place + 1 :]]
     first_line = next(itertools.islice(io.StringIO(sample, newline=""), max(above - 1, 0), None))
     is_padded = delimiter != " " and (f"{delimiter} " in first_line or f" {delimiter}" in first_line)
@@ -147,15 +151,34 @@ def _heads_numbers(rows: list[Row]) -> bool:
     )
 
 
-def _headings(name: str, line: int, cells: list[str], is_sure: bool) -> list[str]:
-    cells = [cells[0].removeprefix("# "), *cells[1 : extent_of(cells)]]  # As `np.savetxt` writes a header.
+def _has_header(name: str, rows: list[Row], place: int, expected: set[str]) -> bool:
+    """Whether the row at `place` is one. Raises where that cannot be told."""
+    line, cells = rows[place][0], _filled(rows[place][1])
+    is_marked = not expected.isdisjoint(map(plain_heading, cells))
+    verdict = "header" if is_marked else first_row_is([cells, *(row for _, row in rows[place + 1 :])])
+    # Without a header, the rows above may be samples as well as titles.
+    if verdict == "sample" and not place:
+        return False
+    numbers = [cell.strip() for cell in cells if is_number(cell)]
+    if numbers and not _count_columns(numbers, len(cells)):
+        cause = f"holds the number {numbers[0]}"
+    elif verdict != "header":
+        cause = "looks like the rows below it"
+    else:
+        return True
+    raise DataError(
+        f"{name} seems to have no header, since line {line} {cause}. Name the columns with "
+        "fl.read.table(header=[...]), or say header=True if that line does."
+    )
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """A header's cells, without empty ones at the end or the mark that `np.savetxt` puts first."""
+    return [cells[0].removeprefix("# "), *cells[1 : extent_of(cells)]]
+
+
+def _headings(name: str, line: int, cells: list[str]) -> list[str]:
     headings = [cell.strip() or f"column_{place + 1}" for place, cell in enumerate(cells)]
-    numbers = [heading for heading in headings if is_number(heading)]
-    if numbers and not is_sure and not _count_columns(numbers, len(headings)):
-        raise DataError(
-            f"{name} seems to have no header, since line {line} holds the number {numbers[0]}. Name the "
-            "columns with header=[...], or say header=True if that line does."
-        )
     for heading, count in collections.Counter(headings).items():
         if count > 1:
             raise DataError(f"{name}, line {line}: the heading {heading!r} appears twice")

@@ -89,8 +89,8 @@ def image_table(
     image, label, client = (read.heading(given.get(role), *USUAL[role]) for role in USUAL)
     if image is None:
         raise DataError(
-            f"{read.name} has no header line with one of the headings {list(USUAL['image'])}. Add one, or name "
-            "yours with columns={'image': ...}."
+            f"{read.name} has no header line with one of the headings {list(USUAL['image'])}. Add one, or "
+            f"choose among {list(read.columns)[:20]} with columns={{'image': ..., 'label': ...}}."
         )
     others = {name: column for name, column in read.columns.items() if name != image or images is not None}
     roles = Roles(None, None, label, client, None, separator, classes, missing)

@@ -74,7 +74,8 @@ def table(
     text : list of str
         Columns of a CSV file that stay text although they look like numbers.
     header : list of str or True, optional
-        The headings of a CSV file that has none; or True, if its headings look like numbers.
+        The headings of a CSV file that has none, which are otherwise ``column_1`` and so on; or True, if its
+        header looks like a row of data.
     delimiter : str, optional
         What parts the cells of a CSV file. By default, whichever of comma, semicolon, tab and bar fits.
     decimal : {".", ","}, optional
