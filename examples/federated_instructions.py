@@ -21,8 +21,7 @@ def trained(model, batches, rate):
     optimizer = torch.optim.AdamW(local.parameters(), rate)
     for batch in batches:
         optimizer.zero_grad()
-        # Without a cache, the model reads the chats' bounds from position_ids, and attends within them.
-        local(**batch, use_cache=False).loss.backward()
+        local(**batch).loss.backward()
         optimizer.step()
     return local
 
@@ -32,7 +31,7 @@ def evaluate(model, batches):
     total = count = 0
     for batch in batches:
         answers = (batch["labels"] != -100).sum().item()
-        total += model(**batch, use_cache=False).loss.item() * answers
+        total += model(**batch).loss.item() * answers
         count += answers
     return total / count
 

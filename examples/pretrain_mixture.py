@@ -50,8 +50,7 @@ def main(arguments=None):
             part.load_state_dict(saved[name])
 
     for step, batch in enumerate(itertools.islice(loader, max(options.steps - done, 0)), done + 1):
-        # Without a cache, the model reads the documents' bounds from position_ids, and attends within them.
-        loss = model(**batch, use_cache=False).loss
+        loss = model(**batch).loss
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -102,7 +102,7 @@ def test_a_models_loss_on_packed_rows_is_that_on_the_documents_one_by_one():
 
     def summed(**batch):
         with torch.no_grad():
-            return model(**batch, use_cache=False).loss.item() * (batch["labels"][:, 1:] >= 0).sum().item()
+            return model(**batch).loss.item() * (batch["labels"][:, 1:] >= 0).sum().item()
 
     for options in ({}, {"prompt": "text", "completion": "answer"}):
         documents = fl.text.tokenize(prompts, tokenizer, **options)
@@ -114,6 +114,7 @@ def test_a_models_loss_on_packed_rows_is_that_on_the_documents_one_by_one():
         [batch] = fl.Loader(fl.text.pack(documents, 128, "raise"), 9, collate="dict", framework="torch")
         assert len(batch["labels"]) < 5
         assert summed(**batch) == pytest.approx(alone, rel=1e-5)
+        assert summed(**{name: value.to("cpu") for name, value in batch.items()}) == summed(**batch)
         assert summed(input_ids=batch["input_ids"], labels=batch["labels"]) != pytest.approx(alone, rel=1e-4)
 
 

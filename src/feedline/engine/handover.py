@@ -23,8 +23,20 @@ def hand_over(backend: Backend, done: Done, part: slice, padded: bool) -> Iterat
         return (put_together(rows) for rows in _rows_of_each_batch(backend, done, part))
     values = backend.values(done.batches, names, part)
     if pipeline.options.collate == "dict":
-        return map(dict, map(functools.partial(zip, names), values))
+        batches = map(dict, map(functools.partial(zip, names), values))
+        is_packed = {"input_ids", "position_ids"} <= set(names) and "attention_mask" not in names
+        return (
+            map(_without_cache, batches) if is_packed and pipeline.options.framework == "torch" else batches
+        )
     return map(functools.partial(tuple.__new__, record_type("Batch", names)), values)
+
+
+def _without_cache(batch: dict[str, Any]) -> dict[str, Any]:
+    """Hugging Face's models keep packed documents apart only without their cache, which is on by default."""
+    import torch
+
+    # A tensor, so that loops which move every value to a device take it along.
+    return {**batch, "use_cache": torch.tensor(False, device="cpu")}
 
 
 def _rows_of_each_batch(backend: Backend, done: Done, part: slice) -> Iterator[list[dict[str, Any]]]:

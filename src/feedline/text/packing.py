@@ -46,7 +46,8 @@ def pack(dataset: Dataset, length: int, long: Long = "split", within: str | None
     Dataset
         int64 rows `input_ids`, `labels` and `position_ids`, as Hugging Face's models take them. Positions start
         at 0 in each document, and in the padding. The labels of padding and of each document's first token are
-        -100. Pass `use_cache=False` to such a model: it then keeps attention within each document.
+        -100. Loaded with `collate="dict"` and `framework="torch"`, a batch also has a false `use_cache`, so that
+        `model(**batch)` keeps attention within each document.
 
     Examples
     --------
