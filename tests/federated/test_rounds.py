@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -6,6 +7,7 @@ from scipy import stats
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.images import noise
 from tests.support.loaders import AUGMENT, bytes_of, labels_of, numbered, rows_of
 
 pytestmark = pytest.mark.kernels
@@ -203,3 +205,38 @@ def test_stacked_clients_of_one_row_keep_their_boxes_under_mixup():
     clients = fl.partition.from_indices(numbered(3).with_column("boxes", boxes), [[0, 1], [2]])
     (batch,) = rounds_of(clients, per_round=2, batch_size=2, transform=T.MixUp(num_classes=3))[0].stacked()
     assert batch.boxes.shape == (2, 2, 2, 4) and batch.boxes[1, 0].tolist() == [[2, 0, 7, 7], [0, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("edited", ["label", "pixel", "swap", "strided", "function"])
+def test_each_client_sees_the_edits_made_before_its_turn(edited):
+    images, labels, shift = noise(600, 5, 5, 3), np.arange(600), [0]
+    images = images.transpose(0, 2, 1, 3) if edited == "strided" else images
+    dataset = fl.from_arrays(image=images, label=labels)
+    if edited == "function":
+        dataset = dataset.map(lambda row: {"label": row["label"] + shift[0]})
+    clients = fl.partition.from_indices(dataset, np.arange(600).reshape(30, 20))
+    form = {"columns": ["image", "label", "index"], "dtype": "uint8", "layout": "hwc"}
+    for turn, (client, batches) in enumerate(
+        fl.Rounds(clients, per_round=30, batch_size=4, **form)[0].items()
+    ):
+        row = 20 * client + 7
+        if turn and edited == "label":
+            labels[row] = -1
+        elif turn and edited == "swap":
+            labels[[row, row + 1]] = labels[[row + 1, row]]
+        elif turn and edited == "function":
+            shift[0] += 1
+        elif turn:
+            images[row, -1, -1, -1] ^= 128
+        for image, label, index in batches:
+            assert np.array_equal(image, images[index]) and np.array_equal(label, labels[index] + shift[0])
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+def test_a_round_that_is_asked_for_again_sees_edits(stacked):
+    labels = np.zeros(4000, np.int64)
+    rounds = fl.Rounds(fl.partition.iid(fl.from_arrays(label=labels), 4), per_round=4, batch_size=10)
+    for value in range(3):
+        labels[:], cohort = value, rounds[0]
+        batches = cohort.stacked() if stacked else cohort[cohort.ids[value]]
+        assert all((batch.label == value).all() for batch in itertools.islice(batches, 1 + 40 * value))

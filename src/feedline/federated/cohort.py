@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline.data.dataset import Dataset
 from feedline.engine.engine import Engine
+from feedline.federated.edits import Edits
 from feedline.federated.local import Members
 from feedline.federated.schedule import CohortSchedule
 from feedline.order.steps import runs
@@ -24,10 +25,15 @@ class Batches:
     """One client's batches in one round. Each loop over them is the next of its local epochs or steps."""
 
     def __init__(
-        self, engine: Engine, stretch: Callable[[int], Stretch], dataset: Callable[[], Dataset]
+        self,
+        engine: Engine,
+        stretch: Callable[[int], Stretch],
+        dataset: Callable[[], Dataset],
+        is_edited: Callable[[], bool],
     ) -> None:
+        """`is_edited` tells whether what was prefetched before a loop may be out of date."""
         self._engine, self._stretch, self._dataset = engine, functools.lru_cache(1)(stretch), dataset
-        self._passes = 0
+        self._is_edited, self._passes = is_edited, 0
 
     def __len__(self) -> int:
         _, first, stop = self._stretch(max(self._passes - 1, 0))
@@ -35,7 +41,10 @@ class Batches:
 
     def __iter__(self) -> Iterator[Any]:
         self._passes += 1
-        yield from self._engine.batches(*self._stretch(self._passes - 1))
+        schedule, first, stop = self._stretch(self._passes - 1)
+        if self._engine.pipeline.can_change and self._is_edited():
+            schedule = schedule.apart_until(stop)
+        yield from self._engine.batches(schedule, first, stop)
 
     @property
     def dataset(self) -> Dataset:
@@ -59,6 +68,7 @@ class Cohort(Mapping[Id, Batches]):
         self.sizes = clients.sizes[members.positions]
         """The number of rows of each of `ids`: the weights of federated averaging."""
         self._plain = functools.cache(functools.partial(schedule, None, False))
+        self._edits = functools.cache(functools.partial(_edits_from_now, engine, clients, members))
         self._batches: dict[int, Batches] = {}
 
     def __len__(self) -> int:
@@ -76,7 +86,8 @@ class Cohort(Mapping[Id, Batches]):
         if member not in self._batches:
             stretch = functools.partial(_client_pass, self._members, member, self._plain, self._schedule)
             dataset = functools.cache(functools.partial(self._clients.__getitem__, self.ids[member]))
-            self._batches[member] = Batches(self._engine, stretch, dataset)
+            edits = self._edits
+            self._batches[member] = Batches(self._engine, stretch, dataset, lambda: edits().may_reach(member))
         return self._batches[member]
 
     def __repr__(self) -> str:
@@ -111,7 +122,12 @@ class Cohort(Mapping[Id, Batches]):
         def dataset() -> Dataset:
             return clients.dataset.subset(clients.rows[runs(clients.offsets[members.positions], self.sizes)])
 
-        return Batches(self._engine, stretch, dataset)
+        return Batches(self._engine, stretch, dataset, is_edited=lambda: True)
+
+
+def _edits_from_now(engine: Engine, clients: Clients, members: Members) -> Edits:
+    bounds = clients.offsets
+    return Edits(engine, [clients.rows[bounds[own] : bounds[own + 1]] for own in members.positions.tolist()])
 
 
 def _client_pass(

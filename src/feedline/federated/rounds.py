@@ -24,11 +24,11 @@ from feedline.federated.cohort import Cohort
 from feedline.federated.local import BatchSize, Count, LocalTraining, Members
 from feedline.federated.schedule import CohortSchedule
 from feedline.federated.selection import Selection
+from feedline.loader.buckets import for_each_bucket, has_buckets
 from feedline.loader.columns import engine_for
 from feedline.loader.facade import EngineFacade
-from feedline.loader.rows import DatasetRows, FitBucket
+from feedline.loader.rows import DatasetRows
 from feedline.order import streams
-from feedline.order.batching import Batching
 from feedline.order.steps import Last
 from feedline.partition.clients import Clients
 from feedline.partition.ids import Id
@@ -122,9 +122,6 @@ class Rounds(EngineFacade):
             clients, rows, seed, batch_size, local_epochs, local_steps, shuffle, last
         )
         self._transform, self._client_transform = transform, client_transform
-        self._buckets = (
-            list(map(FitBucket, batch_size.image_sizes)) if isinstance(batch_size, Batching) else []
-        )
         options = Options(
             # The engine sizes its work by one chain: that of the first client with rows will do.
             transform=self._transforms_of(clients.ids[int(np.flatnonzero(clients.sizes)[0])])[0],
@@ -140,7 +137,7 @@ class Rounds(EngineFacade):
             cache=cache,
             decode=decode,
             on_error=on_error,
-            chains_differ=client_transform is not None or bool(self._buckets),
+            chains_differ=client_transform is not None or has_buckets(batch_size),
         )
         self._engine = engine_for(clients.dataset, columns, masks, options)
         if last == "pad":
@@ -221,14 +218,16 @@ class Rounds(EngineFacade):
         chains = None
         if self._engine.options.chains_differ:
             chains = [self._chains_of(self.clients.ids[position]) for position in members.positions.tolist()]
-        return CohortSchedule(
+        schedule = CohortSchedule(
             self._training.batches(members), round, stacked, chains, following if runs_on else None
         )
+        # What an earlier look at this round prefetched may be out of date.
+        return schedule.apart_until(schedule.steps) if self._engine.pipeline.can_change else schedule
 
     def _transforms_of(self, client: Id) -> list[Transforms]:
         """For each bucket, or else just one list."""
         own = self._client_transform and self._client_transform(client)
-        return [[bucket, own, self._transform] for bucket in self._buckets] or [[own, self._transform]]
+        return for_each_bucket(self._training.batch_size, [own, self._transform])
 
     def _chains_of(self, client: Id) -> list[Chain]:
         chains, pipeline = list(map(Chain, self._transforms_of(client))), self._engine.pipeline

@@ -1,5 +1,6 @@
 """A cohort's local batches, as a schedule for the engine."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -31,6 +32,12 @@ class CohortSchedule(Schedule):
         self.steps = int(batches.steps.max(initial=0) if stacked else self.offsets[-1])
         self.batch_shape = (max(len(batches.steps), 1), batches.largest) if stacked else (batches.largest,)
         self.padded = stacked or batches.training.last == "pad"
+
+    def apart_until(self, stop: int) -> "CohortSchedule":
+        """The same batches before `stop`, sharing nothing that was prefetched for another schedule."""
+        apart = copy.copy(self)
+        apart.identity, apart.steps = object(), stop
+        return apart
 
     def picks(self, first: int, stop: int) -> Picks:
         numbers = np.arange(first, stop)

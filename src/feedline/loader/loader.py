@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -24,18 +24,28 @@ from feedline.engine.options import (
 from feedline.errors import whole_number
 from feedline.io.storage import digest
 from feedline.loader.agreement import Agreement
+from feedline.loader.buckets import for_each_bucket, has_buckets
 from feedline.loader.columns import engine_for
 from feedline.loader.epochs import Epochs, EpochSchedule
 from feedline.loader.facade import EngineFacade
 from feedline.loader.fingerprints import contents_fingerprint, order_fingerprint
 from feedline.loader.progress import Progress
-from feedline.loader.rows import FitBucket
 from feedline.loader.sharding import Sharding
 from feedline.loader.state import State, checked_state
+from feedline.loader.users_sampler import Draw
 from feedline.order.batching import Batching
 from feedline.order.samplers import Sampler
 from feedline.order.steps import Last
 from feedline.transforms.chain import Chain
+
+
+class _Length(NamedTuple):
+    """An answer of `len`, and what it holds for."""
+
+    steps: int
+    key: tuple[int, int, tuple[int, int]]
+    """The seed, the epoch and the shard."""
+    draw: Draw | None
 
 
 class Loader(EngineFacade):
@@ -137,11 +147,8 @@ class Loader(EngineFacade):
         decode: Decode = "auto",
         on_error: OnError = "raise",
     ) -> None:
-        self._buckets = (
-            list(map(FitBucket, batch_size.image_sizes)) if isinstance(batch_size, Batching) else []
-        )
         options = Options(
-            transform=self._with_buckets(transform),
+            transform=for_each_bucket(batch_size, transform)[0],
             collate=collate,
             pad=pad,
             framework=framework,
@@ -154,7 +161,7 @@ class Loader(EngineFacade):
             cache=cache,
             decode=decode,
             on_error=on_error,
-            chains_differ=bool(self._buckets),
+            chains_differ=has_buckets(batch_size),
         )
         self._engine, self._transform = engine_for(dataset, columns, masks, options), transform
         self._epochs = epochs = Epochs(dataset, batch_size, shuffle, sampler, last)
@@ -170,8 +177,7 @@ class Loader(EngineFacade):
         self._seed = _drawn_seed() if seed is None else whole_number("seed", seed)
         self._progress, self._agreement = Progress(whole_number("epoch", epoch)), Agreement()
         self._contents: dict[str, str] | None = None
-        self._length: tuple[object, object, int] = None, None, 0
-        """The last answer of `len`, after the epoch and the draw that it was for."""
+        self._length: _Length | None = None
 
     def __iter__(self) -> Iterator[Any]:
         # Nothing happens before the first batch is asked for: Lightning sets the epoch in between.
@@ -182,14 +188,14 @@ class Loader(EngineFacade):
         progress, sampler = self._progress, self._epochs.users_sampler
         # Between loops it is the next epoch's, but a sampler of the user's must not be asked for that yet.
         epoch = progress.epoch + (progress.has_ended and sampler is None)
-        key = self.seed, epoch, self._sharding.current()
+        key, known = (self.seed, epoch, self._sharding.current()), self._length
         if sampler is not None and progress.draw is None:
             return self._schedule(epoch, 0).steps
         # Loops ask at every step, and working out an epoch can take long.
-        if self._length[0] != key or (sampler is not None and self._length[1] is not progress.draw):
+        if known is None or known.key != key or known.draw is not progress.draw:
             with sampler.holding(epoch, progress.draw) if sampler else contextlib.nullcontext():
-                self._length = key, progress.draw, self._schedule(epoch, 0).steps
-        return self._length[2]
+                known = self._length = _Length(self._schedule(epoch, 0).steps, key, progress.draw)
+        return known.steps
 
     def __repr__(self) -> str:
         return f"Loader({self.dataset!r}, batch_size={self.batch_size}, seed={self.seed}, epoch={self.epoch})"
@@ -258,7 +264,7 @@ class Loader(EngineFacade):
         >>> next(iter(loader)).image.shape
         (2, 3, 16, 16)
         """
-        self._engine = self._engine.with_transform(self._with_buckets(transform))
+        self._engine = self._engine.with_transform(for_each_bucket(self.batch_size, transform)[0])
         self._transform = transform
 
     def state_dict(self) -> dict[str, Any]:
@@ -348,12 +354,9 @@ class Loader(EngineFacade):
         return replace(progress, division=schedule.division, draw=schedule.draw), schedule
 
     def _schedule(self, epoch: int, start: int) -> EpochSchedule:
-        chains = [Chain([bucket, self._transform]) for bucket in self._buckets]
+        each = for_each_bucket(self.batch_size, self._transform) if has_buckets(self.batch_size) else []
+        chains = list(map(Chain, each))
         return EpochSchedule(self._epochs, self.seed, epoch, start, self._sharding.current(), chains)
-
-    def _with_buckets(self, transform: Transforms) -> Any:
-        """The engine sizes its work by one chain: the first bucket's will do."""
-        return [self._buckets[0], transform] if self._buckets else transform
 
     def _contents_fingerprint(self) -> dict[str, str]:
         if self._contents is None or self._engine.pipeline.can_change:

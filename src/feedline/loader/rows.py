@@ -1,7 +1,6 @@
 """What samplers and batch sizes may ask of a data set. Each answer is worked out once."""
 
 import contextlib
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +12,6 @@ from feedline.errors import DataError, RowErrors
 from feedline.order import samplers, streams
 from feedline.order.samplers import Order, Rows
 from feedline.order.steps import offsets_of
-from feedline.transforms.base import Transform
-from feedline.transforms.planner import Planner
-from feedline.transforms.plans import BILINEAR
 
 _ROWS_IN_A_BLOCK = 1024
 _ROWS_AT_ONCE = 1024
@@ -98,20 +94,6 @@ class DatasetRows(Rows):
         return [
             source.locate(np.arange(low, min(low + size, len(self)))) for low in range(0, len(self), size)
         ]
-
-
-@dataclass(frozen=True)
-class FitBucket(Transform):
-    """Resize until the image covers `size`, and keep the centre."""
-
-    size: tuple[int, int]
-
-    def plan(self, planner: Planner) -> None:
-        height, width = self.size
-        scale = np.maximum(height / planner.heights, width / planner.widths)
-        heights, widths = np.rint(np.array([planner.heights, planner.widths]) * scale).astype(np.int64)
-        planner.resize(heights, widths, BILINEAR)
-        planner.crop((planner.heights - height) // 2, (planner.widths - width) // 2, height, width)
 
 
 def _lengths(column: Column, rows: Array) -> Array:
