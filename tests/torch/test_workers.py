@@ -4,6 +4,7 @@ import copy
 import io
 import itertools
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from torchvision.transforms import v2
 
 import feedline.torch
 from feedline.torch import DataLoader
-from feedline.torch.recording import rendering
+from feedline.torch.recording import field, rendering
 from tests.support.dropin import Calling, assert_equal, compare, compare_passes, jpeg, photographs
 
 FILES = [jpeg(seed) for seed in range(3)]
@@ -111,19 +112,24 @@ def test_memory_is_reused_but_never_while_a_part_of_a_batch_is_held(workers):
     assert len(places) < 15
 
 
-def test_the_threads_setting(monkeypatch):
-    shares, stock = [], rendering.in_shares
-    monkeypatch.setattr(rendering, "LEAST_WORK_FOR_A_THREAD", 1)
-    monkeypatch.setattr(
-        rendering,
-        "in_shares",
-        lambda work, parts, count: shares.append(len(parts)) or stock(work, parts, count),
-    )
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_threads_setting(monkeypatch, count):
+    """Each run of the field waits until every thread has one."""
+    used, stock, all_busy = set(), field.RecordedField.run, threading.Barrier(count, timeout=20)
+
+    def run(*arguments):
+        if threading.current_thread() not in used:
+            used.add(threading.current_thread())
+            all_busy.wait()
+        return stock(*arguments)
+
+    monkeypatch.setattr(field.RecordedField, "run", run)
+    rendering._engine.cache_clear()
     try:
-        feedline.torch.configure(threads=3)
+        feedline.torch.configure(threads=count)
         compare_passes(Calling(sample), passes=1)
     finally:
         feedline.torch.configure()
-    assert shares == [3]
+    assert len(used) == count and threading.current_thread() in used
     with pytest.raises(ValueError, match="threads"):
         feedline.torch.configure(threads=0)

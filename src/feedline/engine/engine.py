@@ -88,6 +88,22 @@ class Engine:
             if self._prefetcher is not None:
                 self._prefetcher.leave(reader)
 
+    def run_now(self, schedule: Schedule) -> Done:
+        """A schedule's first batch, for rows that cannot be known ahead. The caller takes a task itself."""
+        workers = self._current_prefetcher().workers
+        count = 1 if threads.is_worker() else max(workers.count, 1)
+        size = self._backend.job_size(schedule, count, readers=1)
+        job = Job(
+            self.pipeline, self._backend, schedule, range(1), size._replace(tasks=min(size.tasks, count))
+        )
+        tasks: list[threads.Task] = []
+        job.start(tasks.append, workers.buffers, lambda: True)
+        for task in tasks[1:]:
+            workers.submit(task)
+        for task in tasks[:1]:
+            task()
+        return job.result()
+
     def explain(self) -> str:
         workers = f"{self.thread_count} thread(s), into {self.options.framework}"
         return "\n".join([*self.pipeline.explain(), *self._backend.explain(), workers])

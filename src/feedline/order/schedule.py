@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from feedline.aliases import Array
+from feedline.order.steps import offsets_of
 
 
 class Picks(NamedTuple):
@@ -46,3 +49,24 @@ class Schedule(ABC):
     def chain(self, number: int) -> Any:
         """The Chain that one of `Picks.chains` stands for."""
         raise NotImplementedError
+
+
+class Listed(Schedule):
+    """Batches whose rows and keys are given."""
+
+    def __init__(self, rows: Array, counts: Array, keys: Array) -> None:
+        self.rows, self.counts, self._keys = rows, counts, keys
+        self.bounds = offsets_of(counts)
+        self.identity, self.steps, self.batch_shape = object(), len(counts), (int(counts.max()),)
+        self.next: Listed | None = None
+
+    @classmethod
+    def of_batch(cls, rows: Array, keys: Array | None = None) -> "Listed":
+        return cls(rows, np.array([len(rows)]), np.zeros(len(rows), np.uint64) if keys is None else keys)
+
+    def picks(self, first: int, stop: int) -> Picks:
+        part = slice(self.bounds[first], self.bounds[stop])
+        return Picks(self.rows[part], self._keys[part], self.counts[first:stop])
+
+    def following(self) -> "Listed | None":
+        return self.next

@@ -13,6 +13,7 @@ from feedline.torch.memory import SMALL_BYTES
 from feedline.torch.parcels import is_ordinary
 from feedline.torch.recording import rendering, tensors
 from feedline.torch.recording.contents import Allocate, Content, requests_into
+from feedline.torch.recording.field import Request
 from feedline.torch.recording.images import DeferredImage
 from feedline.torch.recording.patches import Patch, Patches, is_stock
 from feedline.torch.recording.session import Recording
@@ -28,7 +29,7 @@ class Collation:
     def __init__(self, recording: Recording, for_batch: Allocate) -> None:
         """`for_batch` gives empty tensors that may leave this process."""
         self._recording, self._for_batch = recording, for_batch
-        self._requests: list[rendering.Request] = []
+        self._requests: list[Request] = []
         self._finishes: list[Callable[[], None]] = []
 
     def batch_of(self, samples: list[Any], collate_fn: Callable[[Any], Any]) -> Any:

@@ -13,8 +13,9 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import functional, v2
 
+import feedline as fl
 from feedline.torch import DataLoader
-from feedline.torch.recording import rendering
+from feedline.torch.recording import field
 from tests.support.dropin import MEAN, STD, Calling, compare, compare_passes, jpeg
 from tests.support.pictures import encoded, picture
 
@@ -31,16 +32,37 @@ def opened(row):
 @pytest.fixture
 def decoded(monkeypatch):
     """The files given to our decoder."""
-    files, stock = [], rendering.InMemory
-    monkeypatch.setattr(rendering, "InMemory", lambda given: files.extend(given) or stock(given))
+    files, stock = [], field.InMemory
+    monkeypatch.setattr(field, "InMemory", lambda given: files.extend(given) or stock(given))
     return files
+
+
+@pytest.mark.parametrize("batch_size", [1, 6])
+def test_a_file_that_the_engine_refuses_is_left_to_pillow(monkeypatch, batch_size):
+    stock = field.InMemory
+    monkeypatch.setattr(field, "InMemory", lambda given: stock([None if f == FILES[1] else f for f in given]))
+    compare_passes(Calling(lambda row: CHAIN(opened(row % 3))), batch_size, passes=1)
+
+
+def test_a_loader_on_the_engines_own_threads():
+    """Its jobs must not wait for the thread that they are started from."""
+    plain = v1.Compose([v1.Resize((200, 200)), v1.ToTensor()])
+
+    def script(kind):
+        inner = Calling(
+            lambda row: {"x": next(iter(kind(Calling(lambda i: plain(opened(i)), 3), 3))).numpy()}
+        )
+        with torch.random.fork_rng():
+            return [batch.x for batch in fl.Loader(fl.from_source(inner), 1)]
+
+    compare(script)
 
 
 def test_views_of_one_image_decode_it_once(decoded):
     compare_passes(
         Calling(lambda row: [CHAIN(image) for image in [opened(row).convert("RGB")] * 3]), passes=1
     )
-    assert decoded == FILES
+    assert sorted(decoded) == sorted(FILES)
 
 
 def test_views_that_are_forced_in_turn_decode_it_once_too(decoded):
@@ -52,7 +74,7 @@ def test_views_that_are_forced_in_turn_decode_it_once_too(decoded):
 def test_a_data_set_can_stack_its_own_crops(decoded):
     erasing = v1.Compose([v1.ToTensor(), v1.RandomErasing(1)])
     compare_passes(Calling(lambda row: torch.stack([*map(erasing, v1.TenCrop(60)(opened(row)))])), passes=1)
-    assert decoded == FILES
+    assert sorted(decoded) == sorted(FILES)
 
 
 def test_parts_that_a_generator_holds_on_to_are_not_rendered_again():

@@ -222,7 +222,7 @@ def check(program, **options):
 @given(PROGRAMS, st.booleans())
 def test_without_workers(program, by_pillow):
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(rendering, "_MOST_WORK_FOR_PILLOW", 1e9 if by_pillow else 0)
+        patches.setattr(rendering, "_MOST_PIXELS_FOR_PILLOW", 1e9 if by_pillow else 0)
         check(program, collate_fn=list)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from feedline.torch.recording import session
+from feedline.torch.recording.field import Request
 from feedline.torch.recording.levels import Levels
 from feedline.torch.recording.records import Record
-from feedline.torch.recording.rendering import Pending, Request
+from feedline.torch.recording.rendering import Pending
 
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor]
 Assignment = tuple[Any, Any]

@@ -11,8 +11,9 @@ from PIL.PngImagePlugin import PngImageFile
 
 from feedline.torch.recording import session
 from feedline.torch.recording.disguise import disguised_as
+from feedline.torch.recording.field import Request
 from feedline.torch.recording.records import Record
-from feedline.torch.recording.rendering import Pending, Request
+from feedline.torch.recording.rendering import Pending
 from feedline.torch.recording.steps import image_of
 
 MODES = ("L", "RGB")

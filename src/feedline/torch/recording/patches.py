@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -23,7 +24,13 @@ class Patch:
         """`passes_errors_on` is for a replacement that calls users' code, which must not run twice."""
         self._owner, self._name, self._replacement = owner, name, replacement
         self._declining = () if passes_errors_on else (AttributeError, LookupError, TypeError, ValueError)
-        self._is_entry = isinstance(owner, dict)
+        is_entry = isinstance(owner, dict)
+        self._names = owner if is_entry else vars(owner)
+        # Built-in calls, since some dozens of patches are applied and undone for every batch.
+        self._get = (
+            functools.partial(owner.get, name) if is_entry else functools.partial(getattr, owner, name, None)
+        )
+        self._set = functools.partial(operator.setitem if is_entry else setattr, owner, name)
         self._stock: Any = None
         self._diverted: Any = None
         self._own: Any = None
@@ -34,11 +41,8 @@ class Patch:
             # What users have put there themselves may compute anything.
             if found is self._diverted or not is_stock(found):
                 return
-            self._stock, self._diverted = (
-                found,
-                _diverted(found, self._replacement, is_wanted, self._declining),
-            )
-            self._own = found if self._is_entry else vars(self._owner).get(self._name, _INHERITED)
+            self._stock, self._own = found, self._names.get(self._name, _INHERITED)
+            self._diverted = _diverted(found, self._replacement, is_wanted, self._declining)
         self._set(self._diverted)
 
     def undo(self) -> None:
@@ -48,15 +52,6 @@ class Patch:
             delattr(self._owner, self._name)
         else:
             self._set(self._own)
-
-    def _get(self) -> Any:
-        return self._owner.get(self._name) if self._is_entry else getattr(self._owner, self._name, None)
-
-    def _set(self, function: Any) -> None:
-        if self._is_entry:
-            self._owner[self._name] = function
-        else:
-            setattr(self._owner, self._name, function)
 
 
 class Patches:

@@ -26,7 +26,7 @@ def planner_for(records: Sequence[Record]) -> Planner:
     remaining = [iter(record.steps) for record in records]
     numbers: list[object] = [None] * len(records)
     waiting: Waiting = {}
-    places: Sequence[int] = range(len(records))
+    places = list(range(len(records)))
     role = Role.FOLDS
     while True:
         for place in places:
@@ -37,15 +37,15 @@ def planner_for(records: Sequence[Record]) -> Planner:
         if not waiting:
             break
         name, setting = _next_step(waiting, role)
-        places, role = waiting.pop((name, setting)), STEP_KINDS[name].role
+        places, role = sorted(waiting.pop((name, setting))), STEP_KINDS[name].role
         given = np.array([numbers[place] for place in places], np.float64)
+        if len(places) == len(records):
+            STEP_KINDS[name].plan(planner, setting, given)
+            continue
         table, chosen = np.zeros((len(records), given.shape[1])), np.zeros(len(records), bool)
         table[places], chosen[places] = given, True
-        if len(places) == len(records):
+        with planner.only(chosen):
             STEP_KINDS[name].plan(planner, setting, table)
-        else:
-            with planner.only(chosen):
-                STEP_KINDS[name].plan(planner, setting, table)
     planner.set_channels(len(records[0].mode))
     return planner
 

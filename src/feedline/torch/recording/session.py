@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline.torch.memory import TensorPool
 from feedline.torch.recording import rendering
+from feedline.torch.recording.field import Request
 from feedline.torch.recording.notes import Notes
 from feedline.torch.recording.records import Original, Record
 
@@ -66,5 +67,5 @@ def _decode_if_shared(record: Record, recording: Recording | None) -> None:
         width, height = original.size
         array = np.empty((height, width, record.channels), np.uint8)
         whole = Record(original, (), original.size, "RGB" if record.channels == 3 else "L", record.channels)
-        rendering.fulfil([rendering.Request(whole, None, array.ctypes.data, True, array)], 1)
+        rendering.fulfil([Request(whole, None, array.ctypes.data, True, array)], 1)
         original.array = array

@@ -1,6 +1,7 @@
 """The kinds of recorded step: how each is planned for many images, and how Pillow does it for one."""
 
 import enum
+import functools
 import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ ORIENTATIONS = {
 FILTERS = {member: member.name.lower() for member in Image.Resampling if member.name.lower() in p.FILTERS}
 """Those of Pillow's filters that have a kernel, with their names in plans."""
 
+_fill = functools.lru_cache(64)(fill_of)
 _TRANSPOSITIONS = {bits: method for method, bits in ORIENTATIONS.items()}
 _ENHANCERS: dict[int, Any] = {
     p.BRIGHTNESS: ImageEnhance.Brightness,
@@ -106,7 +108,7 @@ def _resize(image: Image.Image, resample: Image.Resampling, height: int, width: 
 def _plan_pad(planner: Planner, setting: tuple[str, tuple[int, ...]], numbers: Array) -> None:
     mode, fill = setting
     left, top, right, bottom = _whole(numbers)
-    planner.pad(left, top, right, bottom, p.PADDING_MODES.index(mode), fill_of(fill[: planner.channels]))
+    planner.pad(left, top, right, bottom, p.PADDING_MODES.index(mode), _fill(fill[: planner.channels]))
 
 
 def _pad(image: Image.Image, setting: tuple[Any, tuple[int, ...]], *sides: int) -> Image.Image:
@@ -124,7 +126,7 @@ def _plan_warp(planner: Planner, setting: WarpSetting, numbers: Array) -> None:
     """The numbers are the size of the top left part that is the source, and then Pillow's coefficients."""
     _, resample, fill = setting
     heights, widths, *matrix = numbers.T
-    planner.warp(tuple(matrix), FILTERS[resample], fill_of(fill[: planner.channels]), (heights, widths))
+    planner.warp(tuple(matrix), FILTERS[resample], _fill(fill[: planner.channels]), (heights, widths))
 
 
 def _warp(image: Image.Image, setting: WarpSetting, height: int, width: int, *matrix: float) -> Image.Image:

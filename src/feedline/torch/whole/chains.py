@@ -43,7 +43,8 @@ class StockChain:
         self.kind = "uint8" if self._translation.form is Form.BYTES else "float32"
         self.dtype = self.kind if self.levels is None else "uint8"
         """What the engine renders."""
-        self._planned()
+        planner = self._planned()
+        self.result_shape = planner.channels, int(planner.heights[0]), int(planner.widths[0])
 
     def _add(self, name: str, item: Any) -> None:
         form = self._translation.form

@@ -23,44 +23,21 @@ from feedline.columns.encoded import EncodedImages
 from feedline.engine.engine import Engine
 from feedline.engine.options import Options
 from feedline.io.files import Files
-from feedline.order.launchers import default_threads
-from feedline.order.schedule import Picks, Schedule
-from feedline.order.steps import offsets_of
+from feedline.order.schedule import Schedule
 from feedline.render.cpu.renderer import render
 from feedline.render.targets import Target
 from feedline.torch.memory import TensorPool
-from feedline.torch.recording.rendering import LEAST_WORK_FOR_A_THREAD, in_shares
 from feedline.torch.recording.widening import widen
 from feedline.torch.settings import settings
 from feedline.torch.stock import picked
 from feedline.torch.whole.chains import StockChain
 from feedline.transforms.planner import BYTES, Planner, Shapes
-from feedline.transforms.plans import Plan
 from feedline.transforms.translation import Steps
 from feedline.transforms.translation_rules import Untranslatable
 
 # Some file systems keep times to two seconds.
 _CLOCK_SLACK_NS = 2 * 10**9
 _UNSEEN, _TOO_FRESH = 0, 1
-
-
-class Listed(Schedule):
-    """Batches whose rows and keys are given."""
-
-    padded = False
-
-    def __init__(self, rows: Array, counts: Array, keys: Array) -> None:
-        self.rows, self.counts, self._keys = rows, counts, keys
-        self.bounds = offsets_of(counts)
-        self.identity, self.steps, self.batch_shape = object(), len(counts), (int(counts.max()),)
-        self.next: Listed | None = None
-
-    def picks(self, first: int, stop: int) -> Picks:
-        part = slice(self.bounds[first], self.bounds[stop])
-        return Picks(self.rows[part], self._keys[part], self.counts[first:stop])
-
-    def following(self) -> "Listed | None":
-        return self.next
 
 
 @dataclass
@@ -102,27 +79,14 @@ def images_of(engine: Engine, chain: StockChain, schedule: Schedule) -> Iterator
         yield _widened(batch[0], chain, pool)
 
 
-def rendered_now(stack: Array, rows: Array, chain: StockChain, keys: Array, pool: TensorPool) -> Any:
-    """One batch of (N, H, W, C) bytes. Without workers nothing may be read ahead, so the engine has no part."""
+def rendered_here(stack: Array, rows: Array, chain: StockChain, keys: Array, pool: TensorPool) -> Any:
+    """One batch of (N, H, W, C) bytes that is too small for a job to pay."""
     pixels = Pixels.of_stack(stack, rows)
     planner = Planner(keys, Shapes(pixels.table[:, -2:], pixels.channels, BYTES))
     planner.apply(chain.steps)
     plan = planner.finish(np.dtype(chain.dtype))
-    images = pool.empty(
-        (len(rows), plan.last.channels, *plan.last.sizes[0].tolist()), getattr(torch, chain.dtype)
-    )
-    target = Target(_addresses(images), chain.dtype, interleaved=False)
-    count = images.numel() // (3 * LEAST_WORK_FOR_A_THREAD)
-    if count < 2:
-        render(plan, pixels, target)
-    else:
-        thread_count = settings.threads or default_threads()
-        step = -(-len(rows) // min(count, thread_count))
-        parts = [slice(start, start + step) for start in range(0, len(rows), step)]
-        # Each share holds the batch, which an interrupted caller would otherwise free under the threads.
-        in_shares(
-            _render_share, [(plan[part], pixels[part], target[part], images) for part in parts], thread_count
-        )
+    images = pool.empty((len(rows), *chain.result_shape), getattr(torch, chain.dtype))
+    render(plan, pixels, Target(_addresses(images), chain.dtype, interleaved=False))
     return _widened(images, chain, pool)
 
 
@@ -149,10 +113,6 @@ def for_files(owner: Any, samples: Any, rows: Array, steps: Steps, dtype: str, p
         kept = _keep(owner, _Kept(contents, {"image": column}, [], every, np.zeros(len(every), np.int64)))
     kept.stamps[rows] = stamps
     return kept.engine(steps, dtype, pin_memory)
-
-
-def _render_share(share: tuple[Plan, Pixels, Target, Any]) -> None:
-    render(*share[:3])
 
 
 def _column(name: str, values: Array) -> Column:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import operator
 import sys
 from abc import ABC, abstractmethod
@@ -14,18 +15,19 @@ import torch
 from feedline.aliases import Array
 from feedline.columns.dense import DenseColumn
 from feedline.engine.engine import Engine
+from feedline.order.schedule import Listed
 from feedline.torch.memory import SMALL_BYTES, TensorPool
 from feedline.torch.stock import as_array, attribute, origin, picked, whole_numbers
 from feedline.torch.whole import engines
 from feedline.torch.whole.chains import StockChain, chain_of
 from feedline.torch.whole.draws import Draw
-from feedline.torch.whole.engines import Listed
 from feedline.transforms.translation_rules import Untranslatable
 
 _VISION = "torchvision.datasets."
 # Batches up to this size are gathered by the loop's own thread, a few at a time, so that they stay in its cache.
 _LARGEST_GATHERED_HERE = 4 << 20
 _BYTES_GATHERED_AT_ONCE = 1 << 20
+_MOST_VALUES_RENDERED_HERE = 3 << 20
 _MOST_BYTES_COPIED = 1 << 30
 
 
@@ -164,11 +166,19 @@ class Cifar(ImageHolder):
     def batch(self, rows: Array, keys: Array, pool: TensorPool) -> list[Any]:
         labels = self.label_array(rows)
         return [
-            engines.rendered_now(self._pixels, rows, self._chain, keys, pool),
+            self._images(rows, keys, pool),
             torch.utils.data.default_collate(self.labels(rows))
             if labels is None
             else torch.from_numpy(labels).clone(),
         ]
+
+    def _images(self, rows: Array, keys: Array, pool: TensorPool) -> Any:
+        chain = self._chain
+        if len(rows) * math.prod(chain.result_shape) <= _MOST_VALUES_RENDERED_HERE:
+            return engines.rendered_here(self._pixels, rows, chain, keys, pool)
+        engine = engines.for_arrays(self._dataset, {"image": self._pixels}, chain.steps, chain.dtype, False)
+        (images,) = engines.images_of(engine, chain, Listed.of_batch(rows, keys))
+        return images
 
     def fork(self, rows: Array, is_lasting: bool) -> Array:
         self._is_copy = is_lasting  # For a single pass, copying the pixels would cost more than the pass.

@@ -10,9 +10,9 @@ from torch.utils.data import default_collate
 from feedline.aliases import Array
 from feedline.errors import DataError
 from feedline.native.buffers import BufferPool
+from feedline.order.schedule import Listed
 from feedline.order.steps import offsets_of
 from feedline.torch.stock import wrapped
-from feedline.torch.whole.engines import Listed
 from feedline.torch.whole.holders import ImageHolder, parts_of, tensors_of
 from feedline.torch.whole.row_map import RowMap, grouped
 from feedline.torch.whole.sampling import Batches
