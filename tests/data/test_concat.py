@@ -8,6 +8,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline import transforms as T
+from feedline.codecs.geometry import view_of, whole_windows
 
 
 def labelled(ids, classes):
@@ -65,6 +66,28 @@ def test_pictures_of_every_storage_interleave(tmp_path, cache):
             assert sorted(labels) == list(range(10 * len(parts)))
             assert images.shape[1] == 3
             assert (images == labels[:, None, None, None]).all()
+
+
+def test_parts_that_are_decoded_a_few_images_at_a_time_interleave(tmp_path):
+    for level in range(4):
+        Image.new("RGB", (1200, 1000), (level,) * 3).save(tmp_path / f"{level}.png")
+    levels = np.random.default_rng(0).integers(4, size=(3, 16))
+    parts = [fl.from_arrays(image=fl.Images([f"{level}.png" for level in own], tmp_path)) for own in levels]
+    rows = np.random.default_rng(1).permutation(levels.size)
+    opened = fl.concat(parts).source("image").column.open_images(rows)
+    chunks = [
+        [view_of(chunk, place)[-1, -1, 0] for place in range(len(chunk))]
+        for chunk in opened.pixels(whole_windows(opened.sizes))
+    ]
+    assert len(chunks) > len(parts)
+    assert np.concatenate(chunks).tolist() == levels.ravel()[rows].tolist()
+
+
+def test_views_of_one_data_set_join():
+    data = labelled([0, 1, 1, 0], ["cat", "dog"])
+    joined = fl.concat({"a": data.subset([3, 1]), "b": data.subset([1, 0, 2])})
+    assert [tuple(row) for row in joined] == [(3, 0, "a"), (1, 1, "a"), (1, 1, "b"), (0, 0, "b"), (2, 1, "b")]
+    assert joined.classes == ["cat", "dog"] and joined.column("index").tolist() == [0, 1, 2, 3, 4]
 
 
 def test_a_bad_file_fails_only_its_row(tmp_path):

@@ -1,6 +1,7 @@
 """Several columns end to end, each stored in its own way."""
 
 import functools
+import heapq
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -138,7 +139,8 @@ class JoinedColumn(Column):
                 orientations[places] = part.orientations
         turned = orientations if (orientations != 1).any() else None
         opened = _Interleaved(sizes, dtype, channels, parts, orientations=turned)
-        opened.gather_errors()
+        for places, part in parts:
+            opened.note_errors(places, part)
         return opened
 
     def compute(self, rows: Array, calls: Calls) -> Source:
@@ -180,10 +182,11 @@ class JoinedColumn(Column):
         numbers = np.searchsorted(self._starts, rows, "right") - 1
         # NumPy sorts short integers in linear time.
         order = numbers.astype(np.min_scalar_type(len(self.parts))).argsort(kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(rows) else ():
-            number = numbers[places[0]]
-            part = self.parts[number]
-            yield part.column, part.locate(rows[places] - self._starts[number]), places
+        counts = np.bincount(numbers)
+        own, ends = (rows - self._starts[numbers])[order], counts.cumsum().tolist()
+        for number in np.flatnonzero(counts).tolist():
+            part, run = self.parts[number], slice(ends[number - 1] if number else 0, ends[number])
+            yield part.column, part.locate(own[run]), order[run]
 
     def _each(
         self, rows: Array, read: Callable[[Column, Array, Array], Result]
@@ -206,29 +209,36 @@ class _Interleaved(OpenImages):
     parts: list[tuple[Array, OpenImages]]
     """The rising places of each part's images, and those images."""
 
-    def gather_errors(self) -> None:
-        for places, part in self.parts:
-            self.errors.update({int(places[place]): error for place, error in part.errors.items()})
+    def note_errors(self, places: Array, part: OpenImages) -> None:
+        self.errors.update({int(places[place]): error for place, error in part.errors.items()})
 
     def pixels(self, windows: Array) -> Iterator[Pixels]:
-        count = len(self.sizes)
-        table = np.zeros((count, FIELDS), np.int64)
+        table = np.zeros((len(self.sizes), FIELDS), np.int64)
         streams = [part.pixels(windows[places]) for places, part in self.parts]
-        waiting = [places for places, _ in self.parts]
         newest: dict[int, Pixels] = {}
-        delivered = 0
-        while delivered < count:
-            number = next(number for number, places in enumerate(waiting) if delivered in places[:1])
-            places = waiting[number]
-            # Whatever of a part's older chunks lay before this place has been delivered.
+        # A heap of the unfinished parts: the first place that each lacks, its number, and the places to come.
+        waiting: list[tuple[int, int, Array]] = []
+
+        def read_on(number: int, places: Array) -> None:
             chunk = newest[number] = self._converted(next(streams[number]))
-            table[places[: len(chunk)]], waiting[number] = chunk.table, places[len(chunk) :]
+            filled, rest = places[: len(chunk)], places[len(chunk) :]
+            table[filled] = chunk.table
             if chunk.channels != self.channels:
-                table[places[: len(chunk)], CHANNEL_STRIDE] = 0
-            self.gather_errors()
-            ready = min((int(places[0]) for places in waiting if len(places)), default=count)
+                table[filled, CHANNEL_STRIDE] = 0
+            self.note_errors(*self.parts[number])
+            if len(rest):
+                heapq.heappush(waiting, (int(rest[0]), number, rest))
+
+        for number, (places, _) in enumerate(self.parts):
+            read_on(number, places)
+        delivered = 0
+        while waiting:
+            ready, number, places = heapq.heappop(waiting)
             yield Pixels(table[delivered:ready], self.dtype, self.channels, list(newest.values()))
+            # All of this part's older chunk lay before `ready`, and so has been delivered.
+            read_on(number, places)
             delivered = ready
+        yield Pixels(table[delivered:], self.dtype, self.channels, list(newest.values()))
 
     def _converted(self, chunk: Pixels) -> Pixels:
         """Masks may be stored at several depths."""

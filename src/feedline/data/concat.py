@@ -49,7 +49,7 @@ def concat(parts: Sequence[Dataset] | Mapping[str, Dataset], column: str | None 
             raise TypeError(f"part {key!r} is a {type(part).__name__}, not a Dataset: see fl.from_source")
     filled = {key: part for key, part in named.items() if len(part)} or named
     sources = {
-        name: Source(_joined(name, {key: part.source(name) for key, part in filled.items()}), None)
+        name: _joined(name, {key: part.source(name) for key, part in filled.items()})
         for name in _shared_columns(named, column)
     }
     if column is not None:
@@ -79,14 +79,18 @@ def _shared_columns(parts: Mapping[object, Dataset], added: str | None) -> list[
     return names[first]
 
 
-def _joined(name: str, parts: Mapping[object, Source]) -> Column:
+def _joined(name: str, parts: Mapping[object, Source]) -> Source:
     if all(isinstance(part.column, CategoryColumn) for part in parts.values()):
-        return _joined_categories(list(parts.values()))
+        return Source(_joined_categories(list(parts.values())), None)
+    first = next(iter(parts.values())).column
+    views = [rows for column, rows in parts.values() if column is first and rows is not None]
+    if len(views) == len(parts):  # Such as some clients, whose rows can then be read together.
+        return Source(first, np.concatenate(views))
     _check_alike(name, parts)
     classes = _merged_classes(name, parts)
     joined = JoinedColumn([_renumbered(name, part, classes) for part in parts.values()])
     joined.classes = classes
-    return joined
+    return Source(joined, None)
 
 
 def _joined_categories(parts: Sequence[Source]) -> Column:
