@@ -47,12 +47,13 @@ class Pixels:
     @classmethod
     def of_images(cls, images: list[Array | None], dtype: np.dtype[Any], channels: int) -> Self:
         """Separate (H, W, C) arrays, where C is `channels` or 1."""
-        table = np.zeros((len(images), FIELDS), np.int64)
-        for row, image in zip(table, images, strict=True):
-            if image is not None:
-                across_channels = image.strides[2] if image.shape[2] > 1 else 0
-                row[:] = (image.ctypes.data, *image.strides[:2], across_channels, 0, 0, *image.shape[:2])
-        return cls(table, dtype, channels, images)
+        rows = [(0,) * FIELDS if image is None else _table_row(image) for image in images]
+        return cls(np.array(rows, np.int64).reshape(-1, FIELDS), dtype, channels, images)
+
+
+def _table_row(image: Array) -> tuple[int, ...]:
+    (height, width, channels), (down, across, deep) = image.shape, image.strides
+    return image.ctypes.data, down, across, deep if channels > 1 else 0, 0, 0, height, width
 
 
 @brief_kernel

@@ -88,7 +88,8 @@ class ImageListColumn(Column):
     """Decoded images of one dtype and channel count, each of its own size."""
 
     def __init__(self, images: Sequence[Array]) -> None:
-        kinds = {(image.dtype.name, image.shape[2:]) for image in images}
+        found = {(image.dtype, image.shape[2:]) for image in images}
+        kinds = {(dtype.name, channels) for dtype, channels in found}
         if len(kinds) > 1:
             raise ValueError(f"images must share one dtype and channel count, but have {sorted(kinds)}")
         self._images = list(images)
@@ -114,7 +115,9 @@ class ImageListColumn(Column):
         return np.array(images, self.dtype)
 
     def open_images(self, rows: Array) -> OpenImages:
-        images = [renderable(self._images[row][None])[0] for row in rows]
+        images = [self._images[row] for row in rows.tolist()]
+        if not self.resident or len(self.shape) < 3:
+            images = [renderable(image[None])[0] for image in images]
         return DecodedImages.of(Pixels.of_images([*images], images[0].dtype, images[0].shape[2]))
 
 

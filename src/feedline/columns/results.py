@@ -112,7 +112,9 @@ class ResultType:
         elif picture.shape[2:] in ((1,), self.shape[2:]) and (
             picture.dtype == self.dtype or picture.dtype.kind == self.dtype.kind == "f"
         ):
-            return np.array(np.broadcast_to(picture, (*picture.shape[:2], *self.shape[2:])), self.dtype)
+            if picture.shape[2:] != self.shape[2:]:
+                picture = np.broadcast_to(picture, (*picture.shape[:2], *self.shape[2:]))
+            return np.array(picture, self.dtype)
         raise self._misfit(f"{picture.dtype} of shape {picture.shape}", f"{self.dtype} of shape {self.shape}")
 
     def _in_dtype(self, array: Array) -> Array:

@@ -18,7 +18,7 @@ from feedline.fields.field import Samples, Views
 from feedline.fields.layout import Layout
 from feedline.native.buffers import BufferPool
 from feedline.native.jit import brief_kernel
-from feedline.order.steps import runs
+from feedline.order.steps import offsets_of
 from feedline.render.cpu.renderer import render
 from feedline.render.targets import STORAGE, Target
 from feedline.transforms.plans import Plan
@@ -136,15 +136,20 @@ class HostOutput(ImageOutput):
         if not len(batches):
             return
         forms = np.column_stack([self.layout.capacities, self.shapes(view)])[batches]
-        changes = np.flatnonzero((forms[1:] != forms[:-1]).any(axis=1)) + 1
-        for low, high in itertools.pairwise([0, *changes.tolist(), len(batches)]):
-            shape = forms[low].tolist()
-            together = max(_SHARED_BYTES // max(math.prod(shape) * STORAGE[self.form.dtype].itemsize, 1), 1)
-            counts = [min(together, high - first) for first in range(low, high, together)]
-            stacks = [image_stack(self._buffers, count, shape, self.form) for count in counts]
-            firsts = np.array([stack.ctypes.data for stack in stacks])
-            self._starts[view, batches[low:high]] = runs(firsts, np.array(counts), step=stacks[0].strides[0])
-            self.batches[view].update(zip(batches[low:high].tolist(), itertools.chain(*stacks), strict=True))
+        offsets = offsets_of(_whole_lines(forms.prod(axis=1) * STORAGE[self.form.dtype].itemsize))
+        changes, low = (forms[1:] != forms[:-1]).any(axis=1), 0
+        while low < len(batches):
+            high = max(int(offsets.searchsorted(offsets[low] + _SHARED_BYTES, "right")) - 1, low + 1)
+            own, places = batches[low:high], offsets[low : high + 1] - offsets[low]
+            memory = self._buffers.lease(int(places[-1]))
+            self._starts[view, own] = memory.ctypes.data + places[:-1]
+            alike = [0, *(np.flatnonzero(changes[low : high - 1]) + 1).tolist(), high - low]
+            stacks = (
+                _image_stack(memory[places[first] :], stop - first, forms[low + first].tolist(), self.form)
+                for first, stop in itertools.pairwise(alike)
+            )
+            self.batches[view].update(zip(own.tolist(), itertools.chain(*stacks), strict=True))
+            low = high
 
 
 class PaddedOutput(ImageOutput):
@@ -170,8 +175,10 @@ class PaddedOutput(ImageOutput):
         return views
 
     def _batch(self, images: list[Array], usual: Shape) -> Array:
-        shape = np.max([image.shape for image in images], axis=0).tolist() if images else usual
-        (batch,) = image_stack(self._buffers, 1, [len(images), *shape], self.form)
+        sides = map(max, zip(*(image.shape for image in images), strict=True)) if images else usual
+        shape = [len(images), *sides]
+        memory = self._buffers.lease(math.prod(shape) * STORAGE[self.form.dtype].itemsize)
+        batch = _image_stack(memory, 1, shape, self.form)[0]
         for slot, image in zip(batch, images, strict=True):
             _, height, width = image.shape
             slot[:, :height, :width] = image
@@ -179,17 +186,20 @@ class PaddedOutput(ImageOutput):
         return batch
 
 
-def image_stack(buffers: BufferPool, batches: int, shape: list[int], form: ImageForm) -> Array:
-    """Uninitialised (batches, B, C, H, W), whatever the order in memory. Each batch starts on a cache line."""
+def _image_stack(memory: Array, batches: int, shape: list[int], form: ImageForm) -> Array:
+    """(batches, B, C, H, W) in `memory`, whatever the order there. Each batch starts on a cache line."""
     dtype, (count, channels, height, width) = STORAGE[form.dtype], shape
     size = dtype.itemsize
     image = channels * height * width * size
-    batch = (count * image + 63) & -64
     if form.interleaved:
         within = size, width * channels * size, channels * size
     else:
         within = height * width * size, width * size, size
-    return np.ndarray((batches, *shape), dtype, buffers.lease(batches * batch), 0, (batch, image, *within))
+    return np.ndarray((batches, *shape), dtype, memory, 0, (_whole_lines(count * image), image, *within))
+
+
+def _whole_lines(length: Any) -> Any:
+    return (length + 63) & -64
 
 
 def render_into(samples: Samples, images: OpenImages, plans: list[Plan], targets: list[Target]) -> None:
