@@ -145,6 +145,15 @@ def test_other_files_are_refused(tmp_path, text):
         fl.read.coco(save_text(tmp_path / "a.json", text), tmp_path)
 
 
+def test_each_row_is_told_of_its_own_first_bad_box():
+    images = [np.zeros((height, 10, 3), np.uint8) for height in (10, 10, 4, 10)]
+    boxes = [[[0, 0, 9, 9]], [], [[0, 0, 2, 2], [0, 0, 9, 9], [0, 0, 9, 8]], [[1, 1, 5, 5], [3, 3, 3, 5]]]
+    assert target_problems(fl.from_arrays(image=images, boxes=fl.Boxes(boxes)), np.array([3, 0, 2, 1])) == [
+        (2, "row 2: the box (0, 0, 9, 9) reaches outside its image of 10 x 4"),
+        (3, "row 3: the box (3, 3, 3, 5) is empty"),
+    ]
+
+
 def test_a_box_outside_its_image_is_found(tmp_path):
     [(row, message)] = target_problems(one(tmp_path, annotation={"bbox": [20, 2, 9, 6]}), np.array([0]))
     assert row == 0 and message.endswith("a.jpg: the box (20, 2, 29, 8) reaches outside its image of 24 x 16")

@@ -136,6 +136,8 @@ def _read(column: Column, rows: Array, digests: Array | None) -> Problems:
                 pass
             problems = {place: str(error) for place, error in opened.errors.items()}
             contents: Iterable[Any] = map(opened.decoder.files.__getitem__, range(len(rows)))
+        elif column.kind in ("boxes", "keypoints"):
+            contents, problems = column.unpadded(rows)[0], {}
         elif column.kind not in ("values", "image") or isinstance(column, ImageListColumn):
             # Their rows differ in size.
             contents, problems = [column.item(row).tobytes() for row in rows.tolist()], {}

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, cast
 
@@ -27,10 +27,20 @@ def digest(*identity: object) -> str:
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
-def file_identity(path: PathLike) -> tuple[str, int, int, int]:
-    """What changes when the file is edited or replaced: for keying caches."""
-    status = Path(path).stat()
-    return str(Path(path).resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def file_identity(
+    path: PathLike, resolve: Callable[[str], str] = os.path.realpath
+) -> tuple[str, int, int, int]:
+    """What changes when the file is edited or replaced: for keying caches.
+
+    For many files, pass a `resolve` that remembers its answers, and their folder is looked up once.
+    """
+    path = os.fspath(path)
+    if stat.S_ISREG((status := os.lstat(path)).st_mode):
+        folder, name = os.path.split(path)
+        path = os.path.join(resolve(folder), name)  # noqa: PTH118
+    else:
+        path, status = resolve(path), Path(path).stat()
+    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def local_path(path: PathLike) -> Path:

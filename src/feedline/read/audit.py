@@ -36,7 +36,10 @@ def target_problems(dataset: Dataset, rows: Array) -> list[tuple[int, str]]:
         return []
     image = dataset.source("image")
     shown = look_at(image, rows)
-    found = [problem for name in boxes for problem in _box_problems(dataset.source(name), rows, shown)]
+    places = np.arange(len(rows))
+    found = [
+        problem for name in boxes for problem in _box_problems(dataset.source(name), rows, shown, places)
+    ]
     found += [
         problem for name in masks for problem in _mask_problems(name, dataset.source(name), rows, shown)
     ]
@@ -55,24 +58,23 @@ def _of_kind(dataset: Dataset, kind: str) -> list[str]:
     return [name for name in dataset.columns if dataset.source(name).column.kind == kind]
 
 
-def _box_problems(source: Source, rows: Array, shown: Shown) -> list[tuple[int, str]]:
-    found = []
-    for place, row in enumerate(source.locate(rows).tolist()):
-        try:
-            boxes = source.column.item(row)
-        except DataError as error:
-            found.append((place, str(error)))
-            continue
-        height, width = shown.sizes[place].tolist()
-        outside = ((boxes < -_TOLERANCE) | (boxes > np.add([width, height] * 2, _TOLERANCE))).any(axis=1)
-        empty = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
-        for faulty, fault in [
-            (outside, f"reaches outside its image of {width} x {height}"),
-            (empty, "is empty"),
-        ]:
-            if faulty.any():
-                edges = ", ".join(f"{edge:g}" for edge in boxes[faulty.argmax()])
-                found.append((place, f"the box ({edges}) {fault}"))
+def _box_problems(source: Source, rows: Array, shown: Shown, places: Array) -> list[tuple[int, str]]:
+    try:
+        boxes, counts = source.column.unpadded(source.locate(rows[places]))
+    except DataError as error:
+        if len(places) == 1:
+            return [(int(places[0]), str(error))]
+        halves = np.array_split(places, 2)
+        return [problem for half in halves for problem in _box_problems(source, rows, shown, half)]
+    owners, found = places.repeat(counts), []
+    limits = np.tile(shown.sizes[owners, ::-1], 2) + _TOLERANCE
+    outside = ((boxes < -_TOLERANCE) | (boxes > limits)).any(axis=1)
+    empty = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+    for faulty, fault in [(outside, "reaches outside its image of {1} x {0}"), (empty, "is empty")]:
+        having, firsts = np.unique(owners[faulty], return_index=True)
+        for place, box in zip(having.tolist(), boxes[faulty][firsts], strict=True):
+            edges = ", ".join(f"{edge:g}" for edge in box)
+            found.append((place, f"the box ({edges}) {fault.format(*shown.sizes[place])}"))
     return found
 
 

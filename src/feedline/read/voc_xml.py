@@ -40,7 +40,7 @@ def _parse(folder: Path, files: list[Path], writer: Writer) -> None:
             if root.tag != "annotation":
                 raise ValueError(f"it holds <{root.tag}>, where VOC's files hold <annotation>")
             own = [_object_of(element) for element in root.findall("object")]
-            sizes[row] = [_number(root, f"size/{side}", 0) for side in ("height", "width")]
+            sizes[row] = [_number(root, "size", side, 0) for side in ("height", "width")]
         except (ElementTree.ParseError, ValueError, OverflowError) as error:
             problems.append((row, f"{path}: {error}"))
             continue
@@ -63,12 +63,14 @@ def _object_of(element: ElementTree.Element) -> _Object:
     name = (element.findtext("name") or "").strip()
     if not name:
         raise ValueError("an <object> has no <name>")
-    box = [_number(element, f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax")]
+    box = [_number(element, "bndbox", edge) for edge in ("xmin", "ymin", "xmax", "ymax")]
     return _Object(name, box, (element.findtext("difficult") or "").strip().lower() in ("1", "1.0", "true"))
 
 
-def _number(element: ElementTree.Element, path: str, otherwise: float | None = None) -> float:
-    text = (element.findtext(path) or "").strip()
+def _number(element: ElementTree.Element, group: str, name: str, otherwise: float | None = None) -> float:
+    # In two steps, since ElementTree follows a path in Python.
+    parent = element.find(group)
+    text = "" if parent is None else parent.findtext(name, "").strip()
     if not text and otherwise is not None:
         return otherwise
     try:
@@ -76,4 +78,4 @@ def _number(element: ElementTree.Element, path: str, otherwise: float | None = N
             return number
     except ValueError:
         pass
-    raise ValueError(f"<{path}> must be a number, but is {repr(text) if text else 'missing'}")
+    raise ValueError(f"<{group}/{name}> must be a number, but is {repr(text) if text else 'missing'}")

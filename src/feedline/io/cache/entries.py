@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import logging
 import os
 import shutil
@@ -78,7 +79,8 @@ class Entry:
     """
 
     def __init__(self, kind: str, sources: Sequence[PathLike], *identity: object) -> None:
-        self._sources = [file_identity(source) for source in sources]
+        resolve = functools.cache(os.path.realpath)
+        self._sources = [file_identity(source, resolve) for source in sources]
         self.version = digest(self._sources)
         # Named by the paths alone, so that the entry of an edited file replaces the stale one.
         self.path = space.home() / f"{kind}-{digest([source[0] for source in self._sources], identity)}"
