@@ -101,7 +101,6 @@ def test_images_and_masks_are_padded_to_the_largest(dtype, layout):
     ("options", "message"),
     [
         ({"collate": "dicts"}, "Did you mean 'dict'"),
-        ({"collate": "list", "last": "pad"}, "no padding rows"),
         ({"collate": "list", "transform": T.MixUp(num_classes=3)}, "needs stacked batches"),
         ({"pad": {"lable": 0}}, "Did you mean 'label'"),
         ({"pad": {"label": 0.5}}, "cannot hold"),
@@ -124,3 +123,19 @@ def test_masks_that_were_made_as_such_join_an_image_and_its_label():
     masks = np.zeros((3, 8, 8), np.uint8)
     assert first(numbered(3).with_column("mask", masks))._fields == ("image", "label")
     assert first(numbered(3).with_column("mask", fl.Masks(masks)))._fields == ("image", "label", "mask")
+
+
+def test_lists_of_one_image_reach_every_row_on_ranks_of_equal_steps():
+    data = fl.from_arrays(image=np.zeros((7, 4, 4), np.uint8), label=np.arange(7))
+    ranks = [list(fl.Loader(data, 1, collate="list", last="pad", shard=(rank, 3))) for rank in range(3)]
+    assert [len(batches) for batches in ranks] == [3, 3, 3]
+    labels = [target["label"] for batches in ranks for _, targets in batches for target in targets]
+    assert sorted(labels) == list(range(7))
+
+
+def test_packed_rows_get_no_attention_mask_from_passing_through_a_function():
+    documents = fl.from_arrays(input_ids=[[1, 2], [3, 4, 5], [6, 7, 8, 9]])
+    shifted = fl.text.pack(documents, 5).map(lambda row: {"input_ids": row["input_ids"] + 1})
+    assert "attention_mask" not in next(iter(fl.Loader(shifted, 2, collate="dict")))
+    unpacked = documents.map(lambda row: {"position_ids": np.arange(len(row["input_ids"]))})
+    assert "attention_mask" in next(iter(fl.Loader(unpacked, 2, collate="dict")))

@@ -8,6 +8,7 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.frames import Drawn, Frame, turned_boxes
 from feedline.columns.points import Coordinates, arrays_of
+from feedline.columns.results import are_fractions
 from feedline.errors import one_of
 from feedline.order.steps import offsets_of
 
@@ -73,7 +74,7 @@ class Boxes(Coordinates):
             if made.any():
                 row = offsets.searchsorted(made.argmax(), "right") - 1
                 raise ValueError(f"the box {given[made.argmax()].tolist()} in row {row} {mistake}")
-        if not normalized and given.any() and given.max() <= 1 and (given % 1).any():
+        if not normalized and are_fractions(given):
             raise ValueError(
                 "every box lies within the first pixel: for fractions of the image, pass normalized=True"
             )

@@ -55,7 +55,9 @@ def check_image_shape(name: str, column: Column) -> None:
     if len(shape) in (2, 3) and all(shape) and not is_planar:
         return
     advice = "Reshape the array, or give the column another name."
-    if is_planar:
+    if column.dtype.kind in "OSU":
+        advice = "For paths or encoded bytes, pass fl.Images(paths)."
+    elif is_planar:
         advice = "For channels-first data, pass array.transpose(0, 2, 3, 1), which copies nothing."
     raise ValueError(
         f"column {name!r} has shape {(len(column), *shape)}, but images are (N, H, W) or (N, H, W, C). "

@@ -16,7 +16,7 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.calling import Caller, call
 from feedline.columns.column import Calls, Column, OpenImages, Source
-from feedline.columns.results import MisfitError, ResultType, kinds_of
+from feedline.columns.results import MisfitError, ResultType, kinds_of, picture_size
 from feedline.columns.rows import lookup, picture_of, values_of
 from feedline.errors import DataError, RowErrors
 from feedline.native.processes import Failure, WorkerError, call_each, runs_here
@@ -49,13 +49,16 @@ class Computation:
         self._takes_turns = takes_turns
         self._depth = 1 + max((column.depth for column, _ in inputs.values()), default=0)
 
-    def columns(self, kinds: Mapping[str, str]) -> dict[str, Column]:
-        """A column for each result, which a trial of the first row names. `kinds` are those already known."""
+    def columns(self, kinds: Mapping[str, str], image: Source | None = None) -> dict[str, Column]:
+        """A column for each result, which a trial of the first row names.
+
+        `kinds` are those already known, and `image` is the data set's own, if it has one.
+        """
         types: dict[str, ResultType] = {}
         unchanged: set[str] = set()
-        for given, result in self._trials():
+        for row, given, result in self._trials():
             if not types:
-                kinds = kinds_of(result, kinds)
+                kinds = _checked_kinds(result, kinds, image, row)
                 unchanged = {name for name, value in result.items() if value is given.get(name, ...)}
             for name in result.keys() & kinds.keys() if types else result:
                 found = ResultType.of(name, result[name], kinds[name])
@@ -144,7 +147,7 @@ class Computation:
             for row, seed, *values in zip(numbers, seeds, *columns, strict=True)
         ]
 
-    def _trials(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    def _trials(self) -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
         """What some rows give the function, and get. Rows that fail are passed over, unless all do."""
         if not self.length:
             raise ValueError(
@@ -164,7 +167,7 @@ class Computation:
             except Exception as error:
                 failures.append(self._error_of(row, error))
             else:
-                yield before, result
+                yield row, before, result
         if len(failures) >= len(rows):
             raise failures[0]
 
@@ -267,6 +270,24 @@ class ComputedColumn(Column):
 
     def _parts(self, rows: Array) -> list[Array]:
         return np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+
+
+def _checked_kinds(
+    result: Mapping[str, Any], known: Mapping[str, str], image: Source | None, row: int
+) -> dict[str, str]:
+    """The kinds of the result for a row of `image`. What lies on the image must keep up with it."""
+    size = None
+    # The size may cost a file's header, or another function's call.
+    if image is not None and any(map(picture_size, result.values())):
+        with contextlib.suppress(DataError):
+            size = tuple(image.column.stored_sizes(image.locate(np.array([row])))[0].tolist())
+    left = [name for name, kind in known.items() if kind in ("boxes", "keypoints") and name not in result]
+    if left and size and (new_size := picture_size(result.get("image"))) not in (None, size):
+        raise ValueError(
+            f"the function changes the image's size from {size} to {new_size}, but does not return {left}, "
+            "which would then lie in the wrong places: return them too, or use the loader's transforms"
+        )
+    return kinds_of(result, known, size)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Users' pictures as a column, and columns of where they came from."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
@@ -115,7 +116,7 @@ def gathered(
         return InMemory(items)
     arrays = [to_array(item) if is_pil(item) else item for item in items]
     if not all(np.ndim(array) > 1 for array in arrays):
-        usual = type(items[0])
+        [(usual, _)] = Counter(map(type, items)).most_common(1)
         row = next((row for row, item in enumerate(items) if type(item) is not usual), 0)
         raise TypeError(
             f"fl.{caller} takes all paths, all bytes, or all arrays and PIL images, but row {row} is "

@@ -13,9 +13,12 @@ from feedline.columns.column import PICTURES, Column
 from feedline.columns.dense import DenseColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn
 
+Size = tuple[int, ...]
+
 OBJECT = np.dtype(object)
 _GREY_MODES = ("1", "L", "LA")
 _MOST_PLANES = 4
+_LABEL_NAMES = ("label", "labels", "target")
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class ResultType:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     is_certain: bool = True
-    """False for None, an empty list or a grey picture, which say little about the other rows."""
+    """False for None, an empty array or a grey picture, which say little about the other rows."""
 
     @classmethod
     def of(cls, name: str, value: Any, kind: str) -> "ResultType":
@@ -40,9 +43,9 @@ class ResultType:
         if kind == "boxes":
             return cls(name, kind, np.dtype(np.float32), (len(array), 4))
         dtype = np.dtype(np.float32) if kind == "keypoints" else array.dtype
-        if not array.size and isinstance(value, list | tuple):
-            return cls(name, kind, np.dtype(np.int64), array.shape, False)
-        return cls(name, kind, dtype, array.shape)
+        if not array.size and isinstance(value, list | tuple) and kind == "values":
+            dtype = np.dtype(np.int64)
+        return cls(name, kind, dtype, array.shape, array.size > 0)
 
     def settled_by(self, other: "ResultType") -> "ResultType":
         """The type of this row and a later one. Where some rows are None, the column holds objects."""
@@ -83,6 +86,8 @@ class ResultType:
         if array is None or array.ndim != len(self.shape) or array.shape[free:] != self.shape[free:]:
             found = repr(value)[:60] if array is None else f"of shape {array.shape}"
             raise self._misfit(found, f"{self.dtype} of shape {self.shape}")
+        if self.kind == "boxes":
+            _check_corners(self.name, array)
         return self._in_dtype(array)
 
     def column(self, values: Sequence[Any]) -> Column:
@@ -137,16 +142,25 @@ class MisfitError(TypeError):
 _PYTHON_TYPES = {np.dtype(np.int64): int, np.dtype(np.float64): float, np.dtype(bool): bool}
 
 
-def kinds_of(result: Mapping[str, Any], known: Mapping[str, str]) -> dict[str, str]:
-    """The kind of each value: that in `known`, or what its type or name says, as it would on any way in."""
+def kinds_of(result: Mapping[str, Any], known: Mapping[str, str], size: Size | None) -> dict[str, str]:
+    """The kind of each value: that in `known`, or what its type, name or shape says.
+
+    `size` is that of the row's image, unless the result has an image of its own.
+    """
     arrays = {name: None if is_pil(value) else numbers_of(value) for name, value in result.items()}
     shapes = {name: () if array is None else array.shape for name, array in arrays.items()}
     images = {
         name
         for name, value in result.items()
-        if is_pil(value) or (name == "image" and not is_volume(shapes[name]))
+        if known.get(name) not in ("paired", "mask")
+        and (is_pil(value) or (name == "image" and not is_volume(shapes[name])))
     }
     has_image = "image" in known.values() or bool(images)
+    leader = next((name for name in ("image", *result) if name in images), None)
+    if leader == "image" or size is None:
+        size = picture_size(result.get(leader or "image"))
+    else:
+        leader = None
 
     def kind_of(name: str, value: Any) -> str:
         shape = shapes[name]
@@ -161,9 +175,64 @@ def kinds_of(result: Mapping[str, Any], known: Mapping[str, str]) -> dict[str, s
             return "boxes"
         if name != "image" and is_pil(value) and value.mode in ("P", "1") and len(result) > 1:
             return "mask"
+        if has_image and name == "keypoints" and _are_pixels(arrays[name]):
+            return "keypoints"
+        if size and name != leader and (kind := _kind_on_image(name, value, size)):
+            return kind
         return "image" if name in images else "values"
 
     return {name: kind_of(name, value) for name, value in result.items()}
+
+
+def _kind_on_image(name: str, value: Any, size: Size) -> str | None:
+    """The kind of a second picture that must follow an image of `size`, if this is one."""
+    if is_pil(value):
+        is_plane = len(value.getbands()) == 1 and (value.mode != "L" or name in _LABEL_NAMES)
+    else:
+        is_plane = np.shape(numbers_of(value)) in (size, (1, *size), (*size, 1))  # type: ignore[arg-type]
+    if is_plane:
+        return "mask"
+    return "paired" if name == "target" and is_plainly_picture(value) else None
+
+
+def _are_pixels(points: Array | None) -> bool:
+    """Whether these are points, or none at all, and not fractions of the image."""
+    if points is None or not points.size:
+        return points is not None
+    return points.ndim in (2, 3) and points.shape[-1] in (2, 3) and not are_fractions(points[..., :2])
+
+
+def are_fractions(coordinates: Array) -> bool:
+    return bool(coordinates.size and np.abs(coordinates).max() <= 1 and (coordinates % 1).any())
+
+
+def _check_corners(name: str, boxes: Array) -> None:
+    """Such boxes would be dropped as empty, or moved to the wrong place, without a word."""
+    if not (boxes[:, 2:] >= boxes[:, :2]).all() or are_fractions(boxes):
+        raise ValueError(
+            f"{name!r} must be left, top, right and bottom in pixels, to move with the image, but is "
+            f"{boxes.tolist()!r:.100}: convert them, or give them another name"
+        )
+
+
+def picture_size(value: Any) -> Size | None:
+    """The height and width of a value, if it could be a picture."""
+    if is_pil(value):
+        return value.height, value.width
+    array = numbers_of(value)
+    if array is None or array.ndim not in (2, 3):
+        return None
+    return array.shape[1:] if is_planar(value, array.shape) else array.shape[:2]
+
+
+def is_plainly_picture(value: Any) -> bool:
+    """Whether it is a PIL image, a matrix of bytes, or has a few planes."""
+    array = None if is_pil(value) else numbers_of(value)
+    if array is None:
+        return is_pil(value)
+    if array.ndim == 3:
+        return array.shape[0 if is_planar(value, array.shape) else 2] <= _MOST_PLANES
+    return array.ndim == 2 and array.dtype == np.uint8
 
 
 def is_pil(value: Any) -> bool:

@@ -11,6 +11,8 @@ from feedline.codecs.pixels import Pixels
 from feedline.columns.column import PICTURES, Calls, Column, Source
 from feedline.errors import DataError, RowErrors
 
+LISTS = (list, tuple, np.ndarray)
+_ROWS_SAMPLED, _COMPUTED_ROWS_SAMPLED = 256, 8
 _FIRST_QUARTER_TURN = 5  # Of EXIF's orientations, from here on they swap height and width.
 
 
@@ -57,6 +59,31 @@ def row_of(sources: Mapping[str, Source], names: Iterable[str], row: int) -> dic
 
 def picture_of(sources: Mapping[str, Source], name: str, row: int) -> Any:
     return row_of(sources, [name], row)[name]
+
+
+def lengths_of(column: Column, rows: Array) -> Array:
+    """The number of values in each row; -1 for one that fails, or that is not a list."""
+    try:
+        if column.ragged:
+            return column.lengths(rows)
+        if column.shape or column.dtype != object:
+            return np.full(len(rows), (*column.shape, -1)[0])
+        lists = column.take(rows)
+        return np.array([len(each) if isinstance(each, LISTS) else -1 for each in lists], np.int64)
+    except (DataError, RowErrors):
+        if len(rows) == 1:
+            return np.full(1, -1)
+    return np.concatenate([lengths_of(column, half) for half in np.array_split(rows, 2)])
+
+
+def sampled_lengths(*sources: Source) -> Array:
+    """For each source, the lengths of the same few rows: those that have a length in all."""
+    column, rows = sources[0]
+    count = len(column if rows is None else rows)
+    most = _COMPUTED_ROWS_SAMPLED if any(each.column.calls_python for each in sources) else _ROWS_SAMPLED
+    chosen = np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))
+    lengths = np.array([lengths_of(each.column, each.locate(chosen)) for each in sources])
+    return lengths[:, (lengths >= 0).all(axis=0)]
 
 
 def _values(column: Column, rows: Array) -> Any:

@@ -45,11 +45,11 @@ def mapped(
     from feedline.columns.computed import Computation
 
     kinds = {name: column.kind for name, (column, _) in sources.items() if column.kind != "values"}
-    made = Computation(function, inputs, index, _takes_rng(function), batched).columns(kinds)
+    image = image_of(sources)
+    made = Computation(function, inputs, index, _takes_rng(function), batched).columns(kinds, image)
     if not made:
         raise ValueError("the function returned no columns: it must return a dict of the new ones")
     result = {**sources, **{name: Source(column, None) for name, column in made.items()}}
-    image = image_of(sources)
     masks = [name for name, kind in kinds.items() if kind == "mask" and name not in made]
     if masks and image is not None and image.column.decoded and image is not image_of(result):
         # The function's pictures no longer say how EXIF had turned them, so the masks are turned beforehand.

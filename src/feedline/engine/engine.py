@@ -63,12 +63,10 @@ class Engine:
         engine._backend.inherit_cache(self._backend)
         return engine
 
-    def check_padding(self) -> None:
-        """Raise unless batches can have padding rows."""
-        if self.pipeline.by_row:
-            raise ValueError(
-                'padded or stacked batches need collate=None or "dict": lists have no padding rows'
-            )
+    def check_padding(self, stacked: bool = False) -> None:
+        """Raise unless batches can be padded. Lists need no padding rows: they are just shorter."""
+        if stacked and self.pipeline.by_row:
+            raise ValueError('stacked batches need collate=None or "dict": lists have no padding rows')
         if VALID in self.sources:
             raise ValueError(
                 f"padded batches have a field {VALID!r}: rename the data set's column of that name"

@@ -108,7 +108,7 @@ class Cohort(Mapping[Id, Batches]):
         >>> [batch.x.shape for batch in fl.Rounds(clients, per_round=2, batch_size=3)[0].stacked()]
         [(2, 3), (2, 3)]
         """
-        self._engine.check_padding()
+        self._engine.check_padding(stacked=True)
         members, clients, make = self._members, self._clients, self._schedule
 
         def stretch(passes: int) -> Stretch:

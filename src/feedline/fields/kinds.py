@@ -38,7 +38,7 @@ def _warn_if_left_behind(name: str, settings: Settings) -> None:
     if name in _MAKERS and any(planner.moves for planner in settings.dry_planners):
         warnings.warn(
             f"the transforms move the image, but not the column {name!r}, which holds plain numbers: "
-            f"make it with {_MAKERS[name]}",
+            f"make it with {_MAKERS[name]}, or have your function return 'boxes' or 'keypoints' in pixels",
             stacklevel=1,
         )
 

@@ -1,5 +1,6 @@
 """Boxes and keypoints, and the columns that have a value for each box, and lose it when the box is dropped."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from feedline.aliases import Array
 from feedline.columns.column import Source
 from feedline.columns.derived import Lengths
 from feedline.columns.points import Coordinates
+from feedline.columns.rows import LISTS, sampled_lengths
 from feedline.errors import DataError, RowErrors
 from feedline.fields.field import Field, Samples, Settings, Views
 from feedline.fields.layout import Layout
@@ -19,7 +21,6 @@ from feedline.transforms.objects import Objects, move_boxes, move_keypoints
 Ragged = tuple[Array, Array]
 """Some samples' values end to end, and how many each sample has."""
 
-_ROWS_COMPARED, _COMPUTED_ROWS_COMPARED = 256, 8
 # A row in which these do not match the boxes is a mistake, and no sign that they describe something else.
 _ALWAYS_OF_BOXES = ("labels", "iscrowd", "area", "difficult", "masks")
 
@@ -31,9 +32,11 @@ class ObjectField(RaggedField):
         """`boxes` names the column whose dropped boxes take their values with them."""
         super().__init__(name, source, settings)
         self.boxes, self.has_views, self.is_quick = boxes, settings.chain.views is not None, False
+        self._holds_lists = not source.column.ragged and not source.column.shape
+        """Whether a row is a list of names or other objects."""
 
     def run(self, samples: Samples, reserved: None) -> Any:
-        values, lengths = super().run(samples, reserved)
+        values, lengths = self._lists(samples) if self._holds_lists else super().run(samples, reserved)
         return [self._kept(samples, view, values, lengths) for view in range(len(samples.planners))]
 
     def collate(self, parts: list[Any], layout: Layout, reserved: None) -> Views:
@@ -42,6 +45,12 @@ class ObjectField(RaggedField):
 
     def explain(self) -> list[str]:
         return [f"{self.name}: one for each of {self.boxes}, and dropped with it"]
+
+    def _lists(self, samples: Samples) -> Ragged:
+        column, rows = samples.locate(self.source)
+        with self.reading(samples):
+            lists = [each if isinstance(each, LISTS) else () for each in column.take(rows)]
+        return np.fromiter(itertools.chain(*lists), object), np.array(list(map(len, lists)), np.int64)
 
     def _kept(self, samples: Samples, view: int, values: Array, lengths: Array) -> Ragged:
         if self.boxes is None:
@@ -130,16 +139,15 @@ def boxes_behind(name: str, source: Source, sources: Mapping[str, Source]) -> st
     if isinstance(column, Lengths):
         return boxes_behind(name.removesuffix("_length"), Source(column.column, source.rows), sources)
     is_one_object = column.kind == "keypoints" and column.flip is not None and len(column.shape) == 2
-    if is_one_object or not (column.ragged or column.shape):
+    if is_one_object or not (column.ragged or column.shape or column.dtype == object):
         return None
     if candidates[0] == "boxes" and name in _ALWAYS_OF_BOXES and column.ragged:
         return "boxes"
-    count = len(column if source.rows is None else source.rows)
-    most = _COMPUTED_ROWS_COMPARED if column.calls_python else _ROWS_COMPARED
-    rows = np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))
-    lengths = column.lengths(source.locate(rows)) if column.ragged else column.shape[0]
-    counts = {boxes: sources[boxes].column.lengths(sources[boxes].locate(rows)) for boxes in candidates}
-    return next((boxes for boxes in candidates if (counts[boxes] == lengths).all()), None)
+    for boxes in candidates:
+        lengths, counts = sampled_lengths(source, sources[boxes])
+        if len(lengths) and (lengths == counts).all():
+            return boxes
+    return None
 
 
 def roles_of(fields: Iterable[Field]) -> dict[str, Role]:

@@ -10,6 +10,7 @@ from feedline.aliases import Array
 from feedline.columns.category import CategoryColumn
 from feedline.columns.column import PICTURES, Calls, Column, ColumnOver, Source
 from feedline.columns.ragged import padded
+from feedline.columns.rows import sampled_lengths
 from feedline.data.dataset import Dataset
 from feedline.engine.engine import Engine
 from feedline.engine.options import Options
@@ -25,6 +26,10 @@ def engine_for(
     dataset: Dataset, columns: Sequence[str] | None, masks: Sequence[str], options: Options
 ) -> Engine:
     if not isinstance(dataset, Dataset):
+        if hasattr(dataset, "windows"):
+            raise TypeError(
+                "a Corpus is one long run of tokens: cut it into rows with corpus.windows(length)"
+            )
         raise TypeError(
             f"expected a Feedline Dataset, not {type(dataset).__name__}: make one with "
             "fl.from_arrays(image=x, label=y), fl.from_source, fl.from_table, fl.load or a reader in fl.read"
@@ -35,7 +40,7 @@ def engine_for(
         raise ValueError(f"columns must name each column once, not {names}")
     # A loop that names its columns unpacks just those.
     may_add = columns is None or options.collate is not None
-    if may_add and _TOKENS in names and _ATTENTION not in names and _is_ragged(dataset, _TOKENS):
+    if may_add and _TOKENS in names and _ATTENTION not in names and _needs_mask(dataset):
         after = names.index(_TOKENS) + 1
         names = (*names[:after], _ATTENTION, *names[after:])
     sources = {name: _source(dataset, name) for name in (*names, *masks)}
@@ -84,6 +89,15 @@ def _depended_on(dataset: Dataset, sources: dict[str, Source], options: Options)
         needed += filter(None, (boxes_behind(name, source, own) for name, source in sources.items()))
         needed += boxes[:1] if Chain(options.transform).reads_boxes else []
     return [name for name in dict.fromkeys(needed) if name not in sources]
+
+
+def _needs_mask(dataset: Dataset) -> bool:
+    """Whatever a function returns counts as ragged, but a mask would let packed documents see each other."""
+    if not _is_ragged(dataset, _TOKENS):
+        return False
+    return (
+        "position_ids" not in dataset.columns or np.unique(sampled_lengths(dataset.source(_TOKENS))).size > 1
+    )
 
 
 def _is_ragged(dataset: Dataset, name: str) -> bool:

@@ -69,7 +69,8 @@ class Loader(EngineFacade):
     epoch : int
         The first epoch.
     last : {"keep", "drop", "pad"}
-        What becomes of a short last batch. "pad" fills it, and adds a boolean field `valid` to every batch.
+        What becomes of a short last batch. "pad" fills it, and adds a boolean field `valid` to every batch;
+        lists, from `collate`, stay short and may be empty.
     columns : sequence of str, optional
         The fields of a batch. Besides the data set's own there are "index", "path", "size", and "NAME_length"
         of a ragged column. By default `image` and `label` if there are both and no other targets, and else all

@@ -7,8 +7,9 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.category import CategoryColumn
 from feedline.columns.column import Calls, Column, Source
+from feedline.columns.rows import lengths_of
 from feedline.data.dataset import Dataset
-from feedline.errors import DataError, RowErrors
+from feedline.errors import RowErrors
 from feedline.order import samplers, streams
 from feedline.order.samplers import Order, Rows
 from feedline.order.steps import offsets_of
@@ -57,7 +58,8 @@ class DatasetRows(Rows):
             source = dataset.source(name)
             if source.column.calls_python:
                 _check_lengths_are_fixed(name, source.column, source.locate(np.arange(min(len(self), 16))))
-            parts = [_lengths(source.column, rows) for rows in self._in_pieces(source)]
+            # A row that fails counts as empty here, and fails again when its batch is made.
+            parts = [lengths_of(source.column, rows).clip(0) for rows in self._in_pieces(source)]
             self._lengths[name] = np.concatenate([np.zeros(0, np.int64), *parts])
         return self._lengths[name]
 
@@ -96,21 +98,11 @@ class DatasetRows(Rows):
         ]
 
 
-def _lengths(column: Column, rows: Array) -> Array:
-    """A row that fails counts as empty here, and fails again when its batch is made."""
-    try:
-        return column.lengths(rows)
-    except (DataError, RowErrors):
-        if len(rows) == 1:
-            return np.zeros(1, np.int64)
-    return np.concatenate([_lengths(column, half) for half in np.array_split(rows, 2)])
-
-
 def _check_lengths_are_fixed(name: str, column: Column, rows: Array) -> None:
     with contextlib.suppress(RowErrors):
         computed, places = column.compute(rows, Calls(streams.keys_at(streams.stream("lengths"), rows)))
         if (
-            computed.lengths(np.arange(len(rows)) if places is None else places) != _lengths(column, rows)
+            computed.lengths(np.arange(len(rows)) if places is None else places) != lengths_of(column, rows)
         ).any():
             raise ValueError(
                 f"ByLength measures each row once, but the lengths of {name!r} are drawn at random: "
