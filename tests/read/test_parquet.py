@@ -295,3 +295,18 @@ def test_a_large_row_group_is_decoded_in_slabs_and_again_when_they_are_gone(
     assert peak < sum(map(len, filter(None, values))) / 2
     shutil.rmtree(cache_folder)
     assert dataset.column("data").tolist() == values
+
+
+def test_columns_that_only_some_shards_have_are_null_in_the_others(tmp_path):
+    added = {"weight": [0.5], "note": ["new"], "count": [7], "raw": [b"ab"], "tokens": [[1, 2]]}
+    pq.write_table(pa.table({"x": [1, 2], "label": [0, 1]}), tmp_path / "part-0.parquet")
+    pq.write_table(pa.table({"label": [1], **added, "x": [3]}), tmp_path / "part-1.parquet")
+    data = fl.read.parquet(tmp_path)
+    assert data.column("x").tolist() == [1, 2, 3] and data.column("label").tolist() == [0, 1, 1]
+    assert np.array_equal(data.column("weight"), [np.nan, np.nan, 0.5], equal_nan=True)
+    for name in ("note", "count", "raw", "tokens"):
+        assert data.column(name).tolist() == [None, None, *added[name]]
+    pq.write_table(pa.table({"x": [4]}), tmp_path / "part-2.parquet")
+    with pytest.raises(fl.DataError, match=r"'label' in row 0 of .*part-2\.parquet is null"):
+        fl.read.parquet(tmp_path)
+    assert len(fl.read.parquet(tmp_path, missing="drop")) == 3

@@ -186,10 +186,15 @@ def _chosen(
 
 
 def _class_names(table: Table, name: str) -> list[str] | None:
-    first, *others = (_item_feature(_features(schema).get(name, {})).get("names") for schema in table.schemas)
-    for file, names in zip(table.files[1:], others, strict=True):
+    noted = [
+        (file.name, _item_feature(_features(schema).get(name, {})).get("names"))
+        for file, schema in zip(table.files, table.schemas, strict=True)
+        if name in schema.names or name in table.partitions
+    ]
+    first_file, first = noted[0]
+    for file, names in noted:
         if names != first:
-            raise DataError(f"{file.name} and {table.files[0].name} name the classes of {name!r} differently")
+            raise DataError(f"{file} and {first_file} name the classes of {name!r} differently")
     return [str(item) for item in first] if isinstance(first, list) else None
 
 

@@ -76,7 +76,7 @@ class Cells(ShardBlobs):
         for group, places in grouped(self._groups(rows)):
             if group in self._entries or paged.has(self._key(group, "entries")):
                 self.expect_ranges(rows[places], self._locate(rows[places])[0][:, START : STOP + 1])
-            else:
+            elif self._table.has(group, self.field):
                 file, start, stop, _, _ = self._chunk(group)
                 file.prefetch([(start, stop)])
 
@@ -129,13 +129,14 @@ class Cells(ShardBlobs):
         return self._entries[group]
 
     def _find_entries(self, group: int) -> Array:
-        file, start, stop, depth, codec = self._chunk(group)
-        rows = int(self.blocks[group + 1] - self.blocks[group])
-        file.prefetch([(start, stop)])
-        with file.open(ahead=0) as stream:
-            entries = locate_values(stream, start, stop, rows, depth, codec)
+        rows, entries = int(self.blocks[group + 1] - self.blocks[group]), None
+        if is_stored := self._table.has(group, self.field):
+            file, start, stop, depth, codec = self._chunk(group)
+            file.prefetch([(start, stop)])
+            with file.open(ahead=0) as stream:
+                entries = locate_values(stream, start, stop, rows, depth, codec)
         if entries is None:
-            lengths = self._store_decoded(group)
+            lengths = self._store_decoded(group) if is_stored else np.full(rows, -1)
             entries = np.zeros((rows, 5), np.int64)
             entries[:, INFLATED], entries[:, LENGTH] = _DECODED, lengths
             entries[:, SKIP] = offsets_of(lengths.clip(0))[:-1]

@@ -18,7 +18,7 @@ _MOST_ROWS_AT_ONCE = 1 << 20
 
 
 class Table:
-    """The footers of files that share their columns. Row groups are numbered through all of them."""
+    """The footers of the files of one table. Row groups are numbered through all of them."""
 
     def __init__(self, files: list[RandomFile], partitions: Partitions | None = None) -> None:
         import pyarrow as pa
@@ -54,6 +54,10 @@ class Table:
         number = np.searchsorted(self.file_rows, row, "right") - 1
         return f"{name!r} in row {row - self.file_rows[number]} of {self.files[number].name}"
 
+    def has(self, group: int, name: str) -> bool:
+        """Whether a row group's file stores the column. One that was added later is null in older files."""
+        return name in self.schemas[self.groups[group][0]].names
+
     def read(self, group: int, name: str) -> Iterator[Any]:
         """One column of a row group, as Arrow arrays of a few megabytes: a row group may be of any size."""
         import pyarrow as pa
@@ -64,6 +68,9 @@ class Table:
         rows = footer.row_group(within).num_rows
         if name in self.partitions:
             yield pa.repeat(pa.scalar(self.partitions[name][number], self.types[name]), rows)
+            return
+        if not self.has(group, name):
+            yield pa.nulls(rows, self.types[name])
             return
         step = _BYTES_AT_ONCE * rows // max(footer.row_group(within).total_byte_size, 1)
         with _judged(file, f"is damaged in row group {within}"), file.open() as stream:
@@ -88,13 +95,17 @@ def _shared_types(files: list[RandomFile], schemas: list[Any]) -> dict[str, Any]
     """For each column, a type that holds every file's values: one may have int32, and the next only nulls."""
     import pyarrow as pa
 
-    if repeated := [name for name in schemas[0].names if schemas[0].names.count(name) > 1]:
-        raise DataError(f"{files[0].name} has two columns named {repeated[0]!r}: rename one")
     shared = schemas[0]
     for file, schema in zip(files, schemas, strict=True):
         mismatch = f"{file.name} and {files[0].name} are not shards of one table"
-        if odd := set(schema.names) ^ set(shared.names):
-            raise DataError(f"{mismatch}: only one has the column {min(odd)!r}")
+        own, others = set(schema.names), set(shared.names)
+        if len(own) < len(schema.names):
+            raise DataError(
+                f"{file.name} has two columns named {max(own, key=schema.names.count)!r}: rename one"
+            )
+        # Columns come and go over time, but where most of them differ, the files are other tables.
+        if not (own <= others or others <= own or len(own & others) >= len(own ^ others)):
+            raise DataError(f"{mismatch}: only one has each of {sorted(own ^ others)[:10]}. Read them apart.")
         try:
             shared = pa.unify_schemas([shared, schema], promote_options="permissive")
         except pa.ArrowException as error:
