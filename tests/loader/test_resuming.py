@@ -129,6 +129,9 @@ def test_the_end_of_an_epoch_goes_to_more_ranks_than_it_has_rows():
         lambda shift: fl.from_arrays(text=[f"line {row + shift}" for row in range(50)]),
         lambda shift: fl.from_arrays(id=np.arange(50), x=np.arange(50) + shift),
         lambda shift: fl.text.Corpus(np.arange(501) + shift).windows(10),
+        lambda shift: fl.from_source([(np.full(3, row * (1.0 + shift)), row % 2) for row in range(50)]),
+        lambda shift: fl.from_source([f"line {row + shift}" for row in range(50)]),
+        lambda shift: fl.from_arrays(x=np.arange(50) + shift).map(lambda row: {"x": 2 * row["x"]}),
     ],
 )
 def test_other_data_of_the_same_length_is_refused(make):
@@ -148,3 +151,25 @@ def test_a_state_saved_soon_after_repeated_peeks_loses_no_row(steps):
         loader.load_state_dict(saved(ranks[0]))
         seen += rows_of(loader)
     assert set(seen) == set(range(200)) and (steps < 3 or len(seen) == 200)
+
+
+class Augmented:
+    def __init__(self, seed, chance):
+        self.random, self.chance, self.epoch = np.random.default_rng(seed), chance, 0
+
+    def __len__(self):
+        return 50
+
+    def __getitem__(self, row):
+        return np.arange(3) + row + self.epoch + (self.random.random() < self.chance), row % 2
+
+
+@pytest.mark.parametrize(("chance", "epoch"), [(0.05, 0), (0.2, 0), (0.5, 0), (0, 3)])
+def test_a_source_that_draws_or_follows_the_epoch_is_still_the_same_data(chance, epoch):
+    for seed in range(0, 40, 2):
+        source = Augmented(seed, chance)
+        first, later = (fl.Loader(fl.from_source(each), 10) for each in (source, Augmented(seed + 1, chance)))
+        source.epoch = epoch
+        first.set_epoch(3)
+        later.load_state_dict(saved(first))
+        assert later.epoch == 3

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import pickle
 import threading
@@ -16,13 +17,13 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.calling import Caller, call
 from feedline.columns.column import Calls, Column, OpenImages, Source
-from feedline.columns.results import MisfitError, ResultType, kinds_of, picture_size
+from feedline.columns.results import MisfitError, ResultType, digests_of, kinds_of, picture_size
 from feedline.columns.rows import lookup, picture_of, values_of
 from feedline.errors import DataError, RowErrors
 from feedline.native.processes import Failure, WorkerError, call_each, runs_here
 from feedline.order import streams
 
-_MOST_ROWS_TRIED = 16
+_MOST_ROWS_TRIED, _ROWS_DIGESTED = 16, 8
 _ROWS_AT_ONCE = 128
 
 
@@ -47,6 +48,7 @@ class Computation:
         pictures = {name: functools.partial(picture_of, files, name) for name in files}
         self._caller = Caller(function, takes_rng, batched, pictures, {})
         self._takes_turns = takes_turns
+        self._first_digests: dict[str, str] = {}
         self._depth = 1 + max((column.depth for column, _ in inputs.values()), default=0)
 
     def columns(self, kinds: Mapping[str, str], image: Source | None = None) -> dict[str, Column]:
@@ -58,7 +60,7 @@ class Computation:
         unchanged: set[str] = set()
         for row, given, result in self._trials():
             if not types:
-                kinds = _checked_kinds(result, kinds, image, row)
+                kinds, self._first_digests = _checked_kinds(result, kinds, image, row), digests_of(result)
                 unchanged = {name for name, value in result.items() if value is given.get(name, ...)}
             for name in result.keys() & kinds.keys() if types else result:
                 found = ResultType.of(name, result[name], kinds[name])
@@ -94,6 +96,24 @@ class Computation:
         if errors := {place: each for place, each in enumerate(results) if isinstance(each, Exception)}:
             raise RowErrors(errors)
         return results
+
+    @functools.cached_property
+    def steady_digests(self) -> dict[str, list[str]]:
+        """Of a few rows of each result, unless it is drawn at random or has changed since the first trial."""
+        try:
+            with self._turn(lookup(1)):
+                once, again = (
+                    [digests_of(result) for *_, result in itertools.islice(self._trials(), _ROWS_DIGESTED)]
+                    for _ in range(2)
+                )
+        except (DataError, MisfitError):
+            return {}  # Loading those rows will say so.
+        return {
+            name: digests
+            for name, first in self._first_digests.items()
+            if (digests := [row.get(name, "") for row in once]) == [row.get(name) for row in again]
+            and digests[0] == first
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         import cloudpickle  # The standard pickler refuses closures and lambdas.
@@ -206,6 +226,10 @@ class ComputedColumn(Column):
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._result.dtype
+
+    @property
+    def steady_digests(self) -> list[str] | None:
+        return self._computation.steady_digests.get(self._result.name)
 
     def compute(self, rows: Array, calls: Calls) -> Source:
         name = self._result.name

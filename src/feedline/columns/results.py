@@ -12,6 +12,7 @@ from feedline.columns.coerce import MASK_NAMES, is_volume
 from feedline.columns.column import PICTURES, Column
 from feedline.columns.dense import DenseColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn
+from feedline.io.storage import digest
 
 Size = tuple[int, ...]
 
@@ -19,6 +20,7 @@ OBJECT = np.dtype(object)
 _GREY_MODES = ("1", "L", "LA")
 _MOST_PLANES = 4
 _LABEL_NAMES = ("label", "labels", "target")
+_NUMBERS_DIGESTED = 256
 
 
 @dataclass(frozen=True)
@@ -233,6 +235,18 @@ def is_plainly_picture(value: Any) -> bool:
     if array.ndim == 3:
         return array.shape[0 if is_planar(value, array.shape) else 2] <= _MOST_PLANES
     return array.ndim == 2 and array.dtype == np.uint8
+
+
+def digests_of(result: Mapping[str, Any]) -> dict[str, str]:
+    """Short digests of the values, without what differs between machines: paths, and a float's last digits."""
+
+    def telling(value: Any) -> object:
+        if (array := np.asarray(value) if is_pil(value) else numbers_of(value)) is None:
+            return value if isinstance(value, str) and not {"/", "\\"}.intersection(value) else None
+        numbers = array.flat[:: array.size // _NUMBERS_DIGESTED + 1].tolist()
+        return array.shape, [f"{number:.3g}" for number in numbers] if array.dtype.kind in "fc" else numbers
+
+    return {name: digest(telling(value))[:4] for name, value in result.items()}
 
 
 def is_pil(value: Any) -> bool:

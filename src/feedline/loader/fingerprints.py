@@ -1,12 +1,14 @@
 """Digests that tell data sets and kinds of order apart, wherever the files lie."""
 
 import hashlib
+import operator
 from collections.abc import Collection
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.columns.column import Source
+from feedline.columns.computed import ComputedColumn
 from feedline.data.dataset import INDEX, Dataset
 from feedline.errors import DataError
 from feedline.loader.epochs import Epochs
@@ -50,6 +52,24 @@ def contents_fingerprint(dataset: Dataset, loaded: Collection[str]) -> dict[str,
         rows = source.locate(_spread(dataset, _ROWS_IN_FILES if is_slow else _ROWS_IN_MEMORY)).tolist()
         digests[name] = hashlib.sha256(b"".join(_bytes_of(source, row) for row in rows)).hexdigest()[:16]
     return digests
+
+
+def results_fingerprint(dataset: Dataset, loaded: Collection[str]) -> dict[str, list[str]]:
+    """Of a few rows, one by one, of each loaded column that users' Python makes alike each time."""
+    columns = {name: dataset.source(name).column for name in dataset.columns if name in loaded}
+    return {
+        name: digests
+        for name, column in columns.items()
+        if isinstance(column, ComputedColumn) and (digests := column.steady_digests)
+    }
+
+
+def differ(then: str | list[str], now: str | list[str]) -> bool:
+    """Whether two fingerprints of a column are of other data."""
+    if isinstance(then, str) or isinstance(now, str):
+        return type(then) is type(now) and then != now
+    # A function that seldom draws at random passes for steady, so a few rows prove nothing.
+    return 4 * sum(map(operator.ne, then, now)) >= 3 * len(now)
 
 
 def _bytes_of(source: Source, row: int) -> bytes:

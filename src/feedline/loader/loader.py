@@ -28,7 +28,7 @@ from feedline.loader.buckets import for_each_bucket, has_buckets
 from feedline.loader.columns import engine_for
 from feedline.loader.epochs import Epochs, EpochSchedule
 from feedline.loader.facade import EngineFacade
-from feedline.loader.fingerprints import contents_fingerprint, order_fingerprint
+from feedline.loader.fingerprints import contents_fingerprint, order_fingerprint, results_fingerprint
 from feedline.loader.progress import Progress
 from feedline.loader.sharding import Sharding
 from feedline.loader.state import State, checked_state
@@ -285,7 +285,7 @@ class Loader(EngineFacade):
         """
         progress, sampler = self._progress, self._epochs.users_sampler
         draw = None if sampler is None or sampler.follows_epoch else progress.draw
-        fingerprints = order_fingerprint(self._epochs), self._contents_fingerprint()
+        fingerprints = order_fingerprint(self._epochs), self._data_fingerprint()
         return State(
             self.seed, self.epoch, progress.delivered, *fingerprints, draw, self._sharding.lone_rank()
         ).stored()
@@ -306,7 +306,7 @@ class Loader(EngineFacade):
         >>> [batch.x.tolist() for batch in later]
         [[4, 5, 6, 7, 8]]
         """
-        stored = checked_state(state, order_fingerprint(self._epochs), self._contents_fingerprint)
+        stored = checked_state(state, order_fingerprint(self._epochs), self._data_fingerprint)
         sampler, draw = self._epochs.users_sampler, None
         if sampler is not None and (draw := stored.draw_for(self._sharding.lone_rank(), sampler.is_function)):
             sampler.restore(stored.epoch, draw)
@@ -363,6 +363,9 @@ class Loader(EngineFacade):
         if self._contents is None or self._engine.pipeline.can_change:
             self._contents = contents_fingerprint(self.dataset, self._engine.sources)
         return self._contents
+
+    def _data_fingerprint(self) -> dict[str, Any]:
+        return {**self._contents_fingerprint(), **results_fingerprint(self.dataset, self._engine.sources)}
 
     def _check_ranks(self, moment: Literal["begun", "ended"], schedule: EpochSchedule) -> None:
         if self._agreement.applies(schedule.shard):

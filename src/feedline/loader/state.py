@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from feedline.errors import whole_number
+from feedline.loader.fingerprints import differ
 from feedline.loader.users_sampler import Draw
 
 VERSION = 2
@@ -14,7 +15,7 @@ class State(NamedTuple):
     epoch: int
     delivered: int
     fingerprint: str
-    contents: dict[str, str]
+    contents: dict[str, Any]
     draw: Draw | None
     """The epoch's rows, if a sampler drew them that would not draw the same again."""
     drawn_by: int | None
@@ -39,7 +40,7 @@ class State(NamedTuple):
 
 
 def checked_state(
-    stored: Mapping[str, Any], fingerprint: str, contents: Callable[[], dict[str, str]]
+    stored: Mapping[str, Any], fingerprint: str, contents: Callable[[], dict[str, Any]]
 ) -> State:
     """`stored`, if it fits the loader that has these fingerprints."""
     if stored.get("version", VERSION) not in (1, VERSION):
@@ -50,7 +51,7 @@ def checked_state(
         raise ValueError(f"this is not a Loader's state_dict(): it lacks {missing}")
     # Columns may have come or gone, but those that stay must hold what they held.
     then = stored.get("contents", {})
-    is_other_data = then and any(then.get(name, now) != now for name, now in contents().items())
+    is_other_data = then and any(differ(then.get(name, now), now) for name, now in contents().items())
     if stored["fingerprint"] != fingerprint or is_other_data:
         raise ValueError(
             "the state's fingerprint does not match: it was saved with another data set, shuffle or sampler. "
