@@ -104,7 +104,8 @@ def _local_matches(pattern: Path, root: Path = Path()) -> tuple[Path, list[str]]
 
 def _matches(root: Path, path: str, parts: Sequence[str], above: frozenset[Path]) -> Iterator[str]:
     part, *rest = parts
-    if not re.search(r"[*?[]", part):
+    # A folder may really be called "scans [2024]".
+    if not re.search(r"[*?[]", part) or (rest and os.path.isdir(root / path / part)):  # noqa: PTH112
         path = os.path.join(path, part)  # noqa: PTH118
         if rest:
             yield from _matches(root, path, rest, above)

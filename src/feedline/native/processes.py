@@ -13,9 +13,11 @@ import mmap
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import tempfile
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
@@ -25,7 +27,7 @@ from typing import Any
 
 IDLE_SECONDS = 15
 """A pool ends when it has had no work for once or twice this long. The next task starts another."""
-_ORPHAN_SECONDS = 120  # A worker whose parent was killed ends by itself.
+_ORPHAN_SECONDS = 120  # For Windows, where a worker cannot tell that its parent was killed.
 _MOST_PARCELS = 16
 _ALIGNMENT = 64
 _SECONDS_BETWEEN_CHECKS = 0.1
@@ -116,13 +118,21 @@ def _results(task: "concurrent.futures.Future[list[Any]]", count: int) -> list[A
     return [Failure(error)] * count
 
 
-class _Parcel:
-    """A pickle in a private file, followed by the memory of its arrays. The file lasts as long as this does."""
+class _Folder:
+    """A private folder for parcels. Workers end when it goes, and delete it if their parent is killed."""
 
-    def __init__(self, pieces: list[memoryview], digest: bytes) -> None:
-        descriptor, self.path = tempfile.mkstemp(prefix="feedline-")
-        weakref.finalize(self, _remove, self.path, os.getpid())
-        self.digest, bounds = digest, []
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="feedline-")
+        self.remove = weakref.finalize(self, _remove, shutil.rmtree, self.path, os.getpid())
+
+
+class _Parcel:
+    """A pickle in a file, followed by the memory of its arrays. The file lasts as long as this does."""
+
+    def __init__(self, pieces: list[memoryview], digest: bytes, folder: _Folder) -> None:
+        descriptor, self.path = tempfile.mkstemp(dir=folder.path)
+        weakref.finalize(self, _remove, os.unlink, self.path, os.getpid())
+        self.digest, self._folder, bounds = digest, folder, []
         with os.fdopen(descriptor, "wb") as file:
             for piece in pieces:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
@@ -137,6 +147,7 @@ class _State:
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._was_used = False
+        self._folder: _Folder | None = None
         self._pools: dict[int, Any] = {}
         self._tasks: weakref.WeakSet[concurrent.futures.Future[list[Any]]] = weakref.WeakSet()
         self._sent: collections.deque[tuple[object, object, _Parcel]] = collections.deque(
@@ -153,7 +164,13 @@ class _State:
             for piece in pieces:
                 digest.update(piece)
             same = [parcel for _, _, parcel in earlier if parcel.digest == digest.digest()]
-            parcel = same[0] if same else _Parcel(pieces, digest.digest())
+            try:
+                parcel = same[0] if same else _Parcel(pieces, digest.digest(), self._current_folder())
+            except OSError as error:
+                raise WorkerError(
+                    f"workers= sends your function or data set through a temporary file, which cannot be written "
+                    f"({error}): set TMPDIR to a folder with {sum(map(len, pieces)):,} bytes free"
+                ) from error
             kept = [sent for sent in self._sent if sent[0] is not shared or sent[2] is parcel]
             self._sent = collections.deque([*kept, (shared, version, parcel)], _MOST_PARCELS)
             return parcel
@@ -167,7 +184,8 @@ class _State:
                     self._pools[workers] = ProcessPoolExecutor(
                         workers,
                         timeout=_ORPHAN_SECONDS,
-                        initializer=_leave_interrupts_to_parent,
+                        initializer=_begin_working,
+                        initargs=(os.getpid(), self._current_folder().path),
                         env=_ONE_THREAD,
                     )
                 try:
@@ -179,6 +197,7 @@ class _State:
                     self._was_used = True
                     if self._timer is None:
                         self._start_timer()
+                    _abandon_at_exit()
                     return task
 
     def end_if_idle(self) -> None:
@@ -190,6 +209,17 @@ class _State:
                     self._timer = None
                 while self._pools:
                     self._pools.popitem()[1].shutdown()
+                self._folder = None
+
+    def abandon(self) -> None:
+        """Have the workers end without finishing their tasks."""
+        if self._folder is not None and not all(task.done() for task in list(self._tasks)):
+            self._folder.remove()
+
+    def _current_folder(self) -> _Folder:
+        if self._folder is None or not Path(self._folder.path).exists():
+            self._folder = _Folder()
+        return self._folder
 
     def _start_timer(self) -> None:
         self._timer = threading.Timer(IDLE_SECONDS, self._on_timer)
@@ -211,6 +241,13 @@ def _state(process: int) -> _State:
     return _State()
 
 
+@functools.cache
+def _abandon_at_exit() -> None:
+    """Loky's hook waits for every task, and runs before those of `atexit`. One added after it runs before it."""
+    with contextlib.suppress(RuntimeError):  # The interpreter is exiting already.
+        threading._register_atexit(lambda: _state(os.getpid()).abandon())  # type: ignore[attr-defined]
+
+
 def _pickled(shared: object) -> list[memoryview]:
     import cloudpickle
 
@@ -225,14 +262,22 @@ def _pickled(shared: object) -> list[memoryview]:
     return [memoryview(stream), *(buffer.raw() for buffer in buffers)]
 
 
-def _remove(path: str, owner: int) -> None:
+def _remove(remove: Callable[[str], None], path: str, owner: int) -> None:
     if os.getpid() == owner:
         with contextlib.suppress(OSError):
-            Path(path).unlink()
+            remove(path)
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _begin_working(parent: int, folder: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
+    threading.Thread(target=_end_when_abandoned, args=(parent, folder), daemon=True).start()
+
+
+def _end_when_abandoned(parent: int, folder: str) -> None:
+    while Path(folder).exists() and (os.name == "nt" or os.getppid() == parent):
+        time.sleep(_SECONDS_BETWEEN_CHECKS)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)
 
 
 @functools.lru_cache(_MOST_PARCELS)

@@ -53,7 +53,13 @@ class MappedFile(DenseColumn):
         return f"{self.path}, token {row:,} (byte {offset + row * dtype.itemsize:,})"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return MappedFile, (self.path, *self._layout)
+        return _mapped_again, (self.path, *self._layout)
+
+
+def _mapped_again(path: Path, *layout: Any) -> MappedFile:
+    if not path.exists():
+        raise DataError(f"the pickled tokens lay in {path}, which is not there: read or tokenise them again")
+    return MappedFile(path, *layout)
 
 
 class TokenArrays:

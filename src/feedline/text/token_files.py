@@ -28,6 +28,7 @@ _LLMC_TYPES = {struct.pack("<i", 20240520): "<u2", struct.pack("<i", 20240801): 
 # length as int32, and then each one's first byte as int64.
 _MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 _MEGATRON_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
+_NOT_IDS = {".txt", ".json", ".jsonl", ".csv", ".tsv", ".parquet", ".arrow", ".npz", ".pt", ".gz", ".zst"}
 _SAMPLED = 1 << 16
 _ID_LIMIT = 1 << 31
 
@@ -194,6 +195,8 @@ def _raw(path: Path, dtype: np.dtype[Any]) -> _Layout:
     count, over = divmod(size, dtype.itemsize)
     if not size:
         raise DataError(f"{path} is empty")
+    if path.suffix.lower() in _NOT_IDS:
+        raise DataError(f"{path} is not named as raw token ids are: for text, see fl.text.tokenize")
     if over:
         raise DataError(
             f"{path} has {size:,} bytes, so its last {dtype} id, at byte {size - over:,}, is incomplete: "

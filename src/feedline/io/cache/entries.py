@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import functools
 import logging
 import os
@@ -132,10 +133,7 @@ class Entry:
                     self.path.rename(stale)
                 stored = Stored(draft.folder.rename(self.path), found, mark)
                 if not space.admit(size):
-                    _log.warning(
-                        "%s (%.2f GB) does not fit in the cache, so the next run may have to make it again. Raise %s.",
-                        *(self.path.name, size / 1e9, space.LIMIT_VARIABLE),
-                    )
+                    _say_no_room(self.path.with_name(self.path.name.rpartition("-")[0]))
             return stored
         finally:
             for folder in (draft.folder, stale):
@@ -167,9 +165,27 @@ def cached_files(entry: Entry, fill: Callable[[Path], None], keep: bool = True) 
             return stored.folder / "files"
         folder = Path(tempfile.mkdtemp(prefix="feedline-"))
         atexit.register(_delete_temporary, folder, os.getpid())
-        fill(folder)
+        try:
+            fill(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise OSError(
+                error.errno,
+                f"{error.strerror}: neither the cache nor {folder.parent} can take {entry.path.name}. "
+                "Set FEEDLINE_CACHE to a writable folder with room",
+            ) from None
         _temporary.setdefault(name, folder)
     return _temporary[name]
+
+
+@functools.cache
+def _say_no_room(kind: Path) -> None:
+    """Once for a cache and a kind of entry: a corpus has hundreds of shards."""
+    _log.warning(
+        "The cache has no room to keep an entry of %r, so the next run may have to make it again. Raise %s.",
+        *(kind.name, space.LIMIT_VARIABLE),
+    )
 
 
 def _release(mark: Path, size: int, process: int) -> None:
