@@ -122,3 +122,11 @@ def test_ids_edited_between_epochs_are_seen():
     for epoch in range(4):
         tokens[:] = epoch
         assert all((batch.input == epoch).all() for batch in loader)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "i4", "u4", "i8"])
+def test_more_windows_than_the_processors_cache_holds(dtype):
+    tokens = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=999 * 1001 + 1, dtype=dtype)
+    windows = Corpus(tokens).windows(1001)
+    assert np.array_equal(windows.column("input").ravel(), tokens[:-1])
+    assert np.array_equal(windows.column("target").ravel(), tokens[1:])

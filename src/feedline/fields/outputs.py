@@ -16,7 +16,7 @@ from feedline.columns.column import Column, DecodedImages, OpenImages
 from feedline.errors import DataError, RowErrors
 from feedline.fields.field import Samples, Views
 from feedline.fields.layout import Layout
-from feedline.native.buffers import BufferPool
+from feedline.native.buffers import LARGEST_CACHED, BufferPool
 from feedline.native.jit import brief_kernel
 from feedline.order.steps import offsets_of
 from feedline.render.cpu.renderer import render
@@ -25,8 +25,6 @@ from feedline.transforms.plans import Plan
 
 Shape = tuple[int, ...]
 
-# Output beyond this would only push everything else out of the processor's cache.
-_LARGEST_CACHED = 6 << 20
 # Small batches share buffers of about this size, which is what holding on to one of them keeps alive.
 _SHARED_BYTES = 8 << 20
 
@@ -129,7 +127,7 @@ class HostOutput(ImageOutput):
             )
         image_bytes = self._shapes[view].prod(axis=1) * STORAGE[self.form.dtype].itemsize
         addresses = addresses_of(batch_of, self.layout.slots[samples.numbers], starts, image_bytes)
-        is_large = image_bytes[low] * int(self.layout.bounds[-1]) > _LARGEST_CACHED
+        is_large = image_bytes[low] * int(self.layout.bounds[-1]) > LARGEST_CACHED
         return Target(addresses, self.form.dtype, self.form.interleaved, bool(is_large))
 
     def _allocate(self, view: int, batches: Array) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from feedline.aliases import Array
 
+LARGEST_CACHED = 6 << 20
+"""Output beyond this would only push everything else out of the processor's cache."""
 _MOST_REMEMBERED = 256
 # From here up, memory comes straight from the system, since `malloc` would not give it back.
 _LEAST_MAPPED = 256 << 10

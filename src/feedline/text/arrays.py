@@ -12,8 +12,11 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.columns.dense import DenseColumn
 from feedline.errors import DataError
-from feedline.native.jit import helper, kernel
-from feedline.native.spans import span_at
+from feedline.native.buffers import LARGEST_CACHED
+from feedline.native.jit import helper, kernel, routine
+from feedline.native.spans import Span, address_of, span_at
+from feedline.native.vector_math import cast
+from feedline.native.vectors import LANES, finish_stores, load, store_pixels
 from feedline.order.steps import offsets_of
 
 # How `_copy_any` numbers the types.
@@ -102,7 +105,17 @@ class TokenArrays:
         """Fill each of the `slots` of the int64 `values` with `sizes` ids from `starts` on, and then `padding`."""
         self.check()
         limit, values = np.uint64(self.limit or 2**64 - 1), values.reshape(-1)
-        run = _gather(self._table, self.offsets, starts, sizes, *slots, padding, limit, values)
+        run = _gather(
+            self._table,
+            self.offsets,
+            starts,
+            sizes,
+            *slots,
+            padding,
+            limit,
+            values,
+            values.nbytes > LARGEST_CACHED,
+        )
         if run >= 0 and self.limit is not None:
             ids = values[slots.starts[run] :][: sizes[run]]
             stray = int(np.flatnonzero((ids < 0) | (ids >= self.limit))[0])
@@ -124,46 +137,57 @@ def _gather(
     padding: int,
     limit: np.uint64,
     values: Array,
+    past_cache: bool,
 ) -> int:
     """Return a run with an id above or at `limit`, or -1. A row of `table` is an array's address and kind."""
-    stray = -1
+    stray, flat = -1, span_at(values.ctypes.data, len(values), values)
     for run in range(len(starts)):
         start, filled, stop = starts[run], places[run], starts[run] + sizes[run]
         part = np.searchsorted(offsets, start, "right") - 1
         while start < stop:
             size = min(stop, offsets[part + 1]) - start
-            target = values[filled : filled + size]
-            if _copy_any(table[part, 0], table[part, 1], start - offsets[part], target) >= limit:
+            address, kind, first = table[part, 0], table[part, 1], start - offsets[part]
+            if _copy_any(address, kind, first, size, flat, filled, past_cache) >= limit:
                 stray = run
             start, filled, part = start + size, filled + size, part + 1
-        values[filled : ends[run]] = padding
+        for place in range(filled, ends[run]):
+            flat[place] = padding
+    finish_stores()
     return stray
 
 
 @helper
-def _copy_any(address: int, kind: int, start: int, target: Array) -> np.uint64:
-    size = len(target)
+def _copy_any(
+    address: int, kind: int, start: int, size: int, values: Span, place: int, past_cache: bool
+) -> np.uint64:
+    target = span_at(address_of(values, place), size, values), size, past_cache
     if kind == 0:
-        return _copy(span_at(address + start, size, np.uint8), target)
+        return _copy(span_at(address + start, size, np.uint8), *target)
     if kind == 1:
-        return _copy(span_at(address + start, size, np.int8), target)
+        return _copy(span_at(address + start, size, np.int8), *target)
     if kind == 2:
-        return _copy(span_at(address + 2 * start, size, np.uint16), target)
+        return _copy(span_at(address + 2 * start, size, np.uint16), *target)
     if kind == 3:
-        return _copy(span_at(address + 2 * start, size, np.int16), target)
+        return _copy(span_at(address + 2 * start, size, np.int16), *target)
     if kind == 4:
-        return _copy(span_at(address + 4 * start, size, np.int32), target)
+        return _copy(span_at(address + 4 * start, size, np.int32), *target)
     if kind == 5:
-        return _copy(span_at(address + 4 * start, size, np.uint32), target)
-    return _copy(span_at(address + 8 * start, size, np.int64), target)
+        return _copy(span_at(address + 4 * start, size, np.uint32), *target)
+    return _copy(span_at(address + 8 * start, size, np.int64), *target)
 
 
-@helper
-def _copy(source: Any, target: Array) -> np.uint64:
+@routine
+def _copy(source: Span, target: Span, size: int, past_cache: bool) -> np.uint64:
     """Return the largest id, counting negative ones as huge."""
-    largest = np.uint64(0)
-    for place in range(len(target)):
-        value = np.int64(source[place])
-        target[place] = value
-        largest = max(largest, np.uint64(value))
-    return largest
+    lowest = highest = source[0]
+    for place in range(size):
+        lowest, highest = min(lowest, source[place]), max(highest, source[place])
+    first = min(-address_of(target, 0) // 8 % LANES, size)  # Vectors must be aligned to pass the cache.
+    last = size - (size - first) % LANES
+    for place in range(first):
+        target[place] = source[place]
+    for place in range(first, last, LANES):
+        store_pixels(target, place, (cast(load(source, place), target),), past_cache)
+    for place in range(last, size):
+        target[place] = source[place]
+    return max(np.uint64(np.int64(lowest)), np.uint64(np.int64(highest)))

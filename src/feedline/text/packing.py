@@ -13,7 +13,6 @@ from feedline.columns.joined import JoinedColumn
 from feedline.columns.ragged import RaggedColumn
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, one_of, whole_number
-from feedline.native.jit import kernel
 from feedline.order.steps import offsets_of, runs
 from feedline.text.arrays import Slots, TokenArrays
 from feedline.text.best_fit import best_fit
@@ -144,6 +143,7 @@ class _Packing:
             if has_labels
             else self.tokens["input_ids"]
         )
+        self.positions = TokenArrays([DenseColumn(np.arange(length, dtype=np.min_scalar_type(length)))])
         self.padding = int(dataset.source("input_ids").column.padding or 0)
 
     def __reduce__(self) -> Any:
@@ -173,7 +173,11 @@ class _Packed(TokenRows):
     def take_into(self, rows: Array, values: Array, places: Array) -> None:
         pieces, sizes, slots = self._packing.layout(rows, places)
         if self._name == "position_ids":
-            _count_up(sizes, *slots, values.reshape(-1))
+            # They count from 0 in each piece, and again in the padding after it.
+            ends = slots.starts + sizes
+            counted = Slots(np.append(slots.starts, ends), np.append(ends, slots.stops))
+            lengths = counted.stops - counted.starts
+            self._packing.positions.gather(np.zeros_like(lengths), lengths, counted, values, 0)
             return
         arrays, starts = self._packing.tokens[self._name]
         arrays.gather(starts[pieces], sizes, slots, values, self.padding)
@@ -239,13 +243,3 @@ def _codes(source: Source, count: int) -> Array:
         return np.unique(values, return_inverse=True)[1]
     codes: dict[Any, int] = {}
     return np.array([codes.setdefault(value, len(codes)) for value in values], np.int64)
-
-
-@kernel
-def _count_up(sizes: Array, starts: Array, stops: Array, values: Array) -> None:
-    """Count from 0 in each piece, and again in the padding after it."""
-    for piece in range(len(sizes)):
-        end = starts[piece] + sizes[piece]
-        for part in (values[starts[piece] : end], values[end : stops[piece]]):
-            for position in range(len(part)):
-                part[position] = position
