@@ -7,13 +7,15 @@ a number coming first in memory, as it does wherever Numba runs.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from feedline.native.jit import helper
 from feedline.native.spans import pointer_into
-from feedline.native.vectors import VectorType, read_lanes, shuffle, spread
+from feedline.native.vectors import Vector, VectorType, read_lanes, shuffle, spread
 
 _INT8, _INT16, _INT32, _INT64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -24,14 +26,6 @@ def _constant(vector: Any, value: int) -> Any:
 
 def _resized(builder: Any, instruction: str, vector: Any, element: Any) -> Any:
     return getattr(builder, instruction)(vector, ir.VectorType(element, vector.type.count))
-
-
-def _joined(builder: Any, vectors: list[Any]) -> Any:
-    """A power of two of equal vectors, end to end."""
-    while len(vectors) > 1:
-        lanes = range(2 * vectors[0].type.count)
-        vectors = [shuffle(builder, vectors[i], vectors[i + 1], lanes) for i in range(0, len(vectors), 2)]
-    return vectors[0]
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -203,61 +197,71 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def transposed(_: Any, rows: Any) -> Any:
-    """Eight vectors of int16 or int32, with each square of 8 x 8 transposed.
+def joined(_: Any, front: Any, back: Any) -> Any:
+    """Two vectors end to end."""
 
-    Processors shuffle cheaply only within 16 bytes, so those are transposed first and then change places.
+    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return shuffle(builder, arguments[0], arguments[1], range(2 * front.lanes))
+
+    return VectorType(front.dtype, 2 * front.lanes)(front, front), generate
+
+
+@intrinsic
+def zipped(_: Any, one: Any, other: Any) -> Any:
+    """Lanes of the two in turn: of the first half of every 16 bytes, and of the second half.
+
+    Processors shuffle cheaply only within 16 bytes.
     """
-    lanes, side = rows.dtype.lanes, 128 // rows.dtype.dtype.bitwidth
+    lanes, side = one.lanes, 128 // one.dtype.bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors, half = cgutils.unpack_tuple(builder, arguments[0]), side // 2
-        zips = [
-            [i - i % side + start + i % side // 2 + i % 2 * lanes for i in range(lanes)]
-            for start in (0, half)
-        ]
-        firsts = [top + row for top in range(0, 8, side) for row in range(half)]
-        for _round in range(half.bit_length()):
-            vectors = [shuffle(builder, vectors[i], vectors[i + half], each) for i in firsts for each in zips]
-        if side == 4:
-            swaps = [[i - i % 8 + at + i % 4 + (i & 4) // 4 * lanes for i in range(lanes)] for at in (0, 4)]
-            vectors = [shuffle(builder, vectors[i], vectors[i + 4], each) for each in swaps for i in range(4)]
+        picks = [i - i % side + i % side // 2 + i % 2 * lanes for i in range(lanes)]
+        halves = [shuffle(builder, *arguments, (pick + at for pick in picks)) for at in (0, side // 2)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(one, 2)(one, one), generate
+
+
+@intrinsic
+def packed(_: Any, one: Any, other: Any) -> Any:
+    """Two vectors as one, 16 bytes of each in turn: int32s held to int16s, or int16s to levels 0..255.
+
+    It restores the order of numbers that `zipped` has widened.
+    """
+    dtype, limits = (types.int16, (-32768, 32767)) if one.dtype == types.int32 else (types.uint8, (0, 255))
+    lanes, side = one.lanes, 128 // one.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        starts = [start + which for start in range(0, lanes, side) for which in (0, lanes)]
+        both = shuffle(builder, *arguments, (start + i for start in starts for i in range(side)))
+        held = _least(builder, _greatest(builder, both, _constant(both, limits[0])), _constant(both, limits[1]))
+        return _resized(builder, "trunc", held, context.get_value_type(dtype))
+
+    return VectorType(dtype, 2 * lanes)(one, one), generate
+
+
+@intrinsic
+def transposed(_: Any, rows: Any) -> Any:
+    """Eight vectors of eight int32s. Squares of 16 bytes are transposed first, and then change places."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, arguments[0])
+        zips = [[i - i % 4 + at + i % 4 // 2 + i % 2 * 8 for i in range(8)] for at in (0, 2)]
+        for _round in range(2):
+            vectors = [shuffle(builder, vectors[i], vectors[i + 2], each) for i in (0, 1, 4, 5) for each in zips]
+        swaps = [[at + i % 4 + i // 4 * 8 for i in range(8)] for at in (0, 4)]
+        vectors = [shuffle(builder, vectors[i], vectors[i + 4], each) for each in swaps for i in range(4)]
         return context.make_tuple(builder, signature.return_type, vectors)
 
     return rows(rows), generate
 
 
-@intrinsic
-def levels(_: Any, vector: Any) -> Any:
-    """Signed numbers held to the range from 0 to 255, as bytes."""
-
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return _narrowed(builder, arguments[0], 0, 255, _INT8)
-
-    return VectorType(types.uint8, vector.lanes)(vector), generate
+@helper
+def low_halves(one: Vector, other: Vector) -> Vector:
+    """The low 16 bits of the int32s of the two, in turn."""
+    return viewed((one & 0xFFFF) | (other << 16), np.int16)
 
 
-@intrinsic
-def woven_levels(_: Any, columns: Any) -> Any:
-    """The `levels` of eight vectors of 8 int32s, interleaved: all their first lanes, then their second..."""
-
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        vectors = cgutils.unpack_tuple(builder, arguments[0])
-        for limits, element in (((-32768, 32767), _INT16), ((0, 255), _INT8)):
-            # This order, 16 bytes from each of two vectors in turn, is that of x86's packing instructions.
-            side = vectors[0].type.count // 2
-            order = [part * side + i for part in (0, 2, 1, 3) for i in range(side)]
-            pairs = [_joined(builder, vectors[i : i + 2]) for i in range(0, len(vectors), 2)]
-            narrow = [_narrowed(builder, pair, *limits, element) for pair in pairs]
-            vectors = [shuffle(builder, each, each, order) for each in narrow]
-        squares = [i - i % 16 + i % 4 * 4 + i % 16 // 4 for i in range(32)]
-        words = [builder.bitcast(shuffle(builder, v, v, squares), ir.VectorType(_INT32, 8)) for v in vectors]
-        woven = shuffle(builder, words[0], words[1], [i // 2 + i % 2 * 8 for i in range(16)])
-        return builder.bitcast(woven, ir.VectorType(_INT8, 64))
-
-    return VectorType(types.uint8, 64)(columns), generate
-
-
-def _narrowed(builder: Any, vector: Any, low: int, high: int, element: Any) -> Any:
-    held = _least(builder, _greatest(builder, vector, _constant(vector, low)), _constant(vector, high))
-    return _resized(builder, "trunc", held, element)
+@helper
+def high_halves(one: Vector, other: Vector) -> Vector:
+    return viewed(shift_down(one, 16) | (other & -0x10000), np.int16)

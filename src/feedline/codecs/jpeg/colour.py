@@ -5,7 +5,7 @@ import numpy as np
 from feedline.codecs.jpeg.header import NARROWEST
 from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, address_of, span_at
-from feedline.native.vector_bits import high_product, levels, load_lanes, shift_down
+from feedline.native.vector_bits import high_product, load_lanes, packed, viewed, weighed_pairs, zipped
 from feedline.native.vector_math import cast
 from feedline.native.vectors import Vector, store
 
@@ -33,19 +33,31 @@ def convert(luma: Span, blue: Span, red: Span, width: int, out: Span, at: int, p
     """Write `width` pixels from `at` on, in three planes that are `plane` apart."""
     for start in range(0, width, NARROWEST):
         x = min(start, width - NARROWEST)
-        y, cb, cr = _widened(luma, x), _widened(blue, x) - 128, _widened(red, x) - 128
-        # These are (91881 cr), (-22554 cb - 46802 cr) and (116130 cb), rounded off by 16 bits, within 16 bits.
-        carry = (shift_down(shift_down(cb * -22554, 1) + shift_down(cr * 18734, 1), 14) + 1) >> 1
-        store(out, at + x, levels(y + cr + ((high_product(cr + cr, 26345) + 1) >> 1)))
-        store(
-            out, at + plane + x, levels(y - cr + high_product(cb, -22554) + high_product(cr, 18734) + carry)
-        )
-        store(out, at + 2 * plane + x, levels(y + cb + cb + ((high_product(cb + cb, -14942) + 1) >> 1)))
+        y, cb, cr = load_lanes(luma, x, NARROWEST), _centred(blue, x), _centred(red, x)
+        wide = zipped(y, y & 0)
+        front, back = _colours(wide[0], cb[0], cr[0]), _colours(wide[1], cb[1], cr[1])
+        for channel in range(3):
+            store(out, at + channel * plane + x, packed(front[channel], back[channel]))
 
 
 @helper
-def _widened(row: Span, x: int) -> Vector:
-    return cast(load_lanes(row, x, NARROWEST), np.int16)
+def _centred(row: Span, x: int) -> tuple[Vector, Vector]:
+    """256 times the samples' distances from 128."""
+    samples = load_lanes(row, x, NARROWEST)
+    front, back = zipped(samples & 0, samples ^ 0x80)
+    return viewed(front, np.int16), viewed(back, np.int16)
+
+
+@helper
+def _colours(luma: Vector, cb: Vector, cr: Vector) -> tuple[Vector, Vector, Vector]:
+    """For every sample, these equal (91881 cr), (-22554 cb - 46802 cr) and (116130 cb), rounded off by 16 bits."""
+    y, (front, back) = viewed(luma, np.int16), zipped(cb, cr)
+    front, back = weighed_pairs(front, -11277, -23401), weighed_pairs(back, -11277, -23401)
+    return (
+        y + ((high_product(cr, 22971) + 32) >> 6),
+        y + packed((front + (1 << 22)) >> 23, (back + (1 << 22)) >> 23),
+        y + ((high_product(cb, 29033) + 32) >> 6),
+    )
 
 
 @helper

@@ -6,12 +6,13 @@ from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, address_of, span_at
 from feedline.native.vector_bits import (
     flag_bits,
+    high_halves,
+    joined,
     load_lanes,
-    shift_down,
-    transposed,
+    packed,
     viewed,
     weighed_pairs,
-    woven_levels,
+    zipped,
 )
 from feedline.native.vector_math import cast
 from feedline.native.vectors import Vector, load, store
@@ -22,9 +23,10 @@ NATURAL_ORDER = np.array(
     sorted(range(64), key=lambda i: (i // 8 + i % 8, i // 8 if (i // 8 + i % 8) % 2 else i % 8))
 )
 """For each coefficient in coded order, its place in the rows of its block."""
-# Where a coefficient lies once it has been transposed, by column and then row.
+# Where a coefficient lies once it has been transposed, by column and then row. Two share a vector: of each
+# 16 bytes, the first 8 hold one for four blocks, and the rest the other.
 _CODED = np.argsort(NATURAL_ORDER).reshape(8, 8).T.reshape(-1)
-_TRANSPOSED = _CODED // 16 * 128 + _CODED % 8 * 16 + (_CODED & 8)
+_TRANSPOSED = _CODED // 2 * 16 + _CODED % 2 * 4
 # Real pictures stay near half of this between the two passes. Beyond it, libjpeg-turbo's 16-bit sums may wrap.
 _LIMIT = 8192
 
@@ -38,54 +40,75 @@ def inverse_dct(
     The blocks are left as zeros. They lie from `first` on, in pairs: `steps` leads to the second of a pair
     and to the next pair.
     """
-    sideways = span_at(address_of(spare, 0), 64 * BLOCKS, np.int16)
+    sideways = span_at(address_of(spare, 0), 64 * BLOCKS + 4, np.int16)  # The last load runs over.
     between = span_at(address_of(sideways, 64 * BLOCKS), 64 * BLOCKS, np.int16)
-    for part in range(0, 64, 16):
-        rows = transposed(_take_eight(blocks, first + part, steps, load_lanes(quantiser, part, 16)))
-        for row in range(8):
-            store(sideways, BLOCKS * part + 16 * row, rows[row])
+    for part in range(0, 64, 8):
+        scale = load_lanes(quantiser, part, 8)
+        _transpose(blocks, first + part, steps, joined(scale, scale), sideways, BLOCKS * part)
+    for block in range(BLOCKS):
+        for part in range(0, 64, 16):
+            store(blocks, first + (block & 1) * steps[0] + (block >> 1) * steps[1] + part, cast(0, blocks))
 
-    # Column x + 4 pushes column x into the low halves. With _LIMIT added, one bit shows an overflow.
-    seen = load_lanes(span_at(address_of(between, 0), BLOCKS, np.int32), 0, BLOCKS) & 0
-    for x in range(8):
-        column = _column(sideways, x)
-        for y in range(8):
-            at = (4 * y + (x & 3)) * 2 * BLOCKS
-            earlier = shift_down(viewed(load(between, at), np.int32), 16)
-            store(between, at, viewed(earlier | (column[y] << 5) & -0x10000, np.int16))
-            seen = seen | column[y]
+    # Written out, so that every coefficient's place is a constant.
+    seen = _two_columns(sideways, 0, between) | _two_columns(sideways, 1, between)
+    seen = seen | _two_columns(sideways, 2, between) | _two_columns(sideways, 3, between)
 
     for y in range(8):
         at = 8 * y * BLOCKS
         pairs = load(between, at), load(between, at + 16), load(between, at + 32), load(between, at + 48)
         pairs = pairs[0] - _LIMIT, pairs[1] - _LIMIT, pairs[2] - _LIMIT, pairs[3] - _LIMIT
         a, b, c, d, e, f, g, h = _transform(pairs, (1 << 17) + (128 << 18))
-        samples = a >> 18, b >> 18, c >> 18, d >> 18, e >> 18, f >> 18, g >> 18, h >> 18
-        store(out, y * pitch, woven_levels(samples))
+        left, right = zipped(_levels(a, b, e, f), _levels(c, d, g, h))
+        front, back = zipped(viewed(left, np.int32), viewed(right, np.int32))
+        store(out, y * pitch, viewed(front, out))
+        store(out, y * pitch + 32, viewed(back, out))
     return flag_bits((seen & (-2 * _LIMIT << 11)) == 0) == (1 << BLOCKS) - 1
 
 
 @helper
-def _column(sideways: Span, x: int) -> tuple[Vector, ...]:
-    def pair(y: int) -> Vector:
-        low = cast(load_lanes(sideways, _TRANSPOSED[np.uint64(8 * x + y)], BLOCKS), np.int32)
-        high = cast(load_lanes(sideways, _TRANSPOSED[np.uint64(8 * x + y + 4)], BLOCKS), np.int32)
-        return viewed(low & 0xFFFF | high << 16, np.int16)
+def _transpose(blocks: Span, first: int, steps: tuple[int, int], scale: Vector, into: Span, at: int) -> None:
+    """Dequantise eight coefficients of each block. The blocks take lanes in the order 0, 1, 4, 5, 2, 3, 6, 7,
+    which the zips at the end undo."""
 
-    return _transform((pair(0), pair(1), pair(2), pair(3)), (1 << 10) + (_LIMIT << 11))
+    def two_blocks(start: int) -> Vector:
+        return joined(load_lanes(blocks, start, 8), load_lanes(blocks, start + steps[1], 8)) * scale
+
+    fifth = first + 2 * steps[1]
+    early = zipped(two_blocks(first), two_blocks(first + steps[0]))
+    late = zipped(two_blocks(fifth), two_blocks(fifth + steps[0]))
+    for half in range(2):
+        front, back = zipped(viewed(early[half], np.int32), viewed(late[half], np.int32))
+        store(into, at + 32 * half, viewed(front, into))
+        store(into, at + 32 * half + 16, viewed(back, into))
 
 
 @helper
-def _take_eight(blocks: Span, first: int, steps: tuple[int, int], scale: Vector) -> tuple[Vector, ...]:
-    """Sixteen dequantised coefficients of each block. Zeros are left in their place."""
+def _two_columns(sideways: Span, x: int, between: Span) -> Vector:
+    """The first pass for columns x and x + 4. Returns the bits of all results, which have _LIMIT added."""
+    column, partner = _column(sideways, x), _column(sideways, x + 4)
+    seen = column[0]
+    for y in range(8):
+        store(between, (4 * y + x) * 2 * BLOCKS, high_halves(column[y] << 5, partner[y] << 5))
+        seen = seen | column[y] | partner[y]
+    return seen
 
-    def take(block: int) -> Vector:
-        at = first + (block & 1) * steps[0] + (block >> 1) * steps[1]
-        coefficients = load(blocks, at)
-        store(blocks, at, coefficients & 0)
-        return coefficients * scale
 
-    return take(0), take(1), take(2), take(3), take(4), take(5), take(6), take(7)
+@helper
+def _column(sideways: Span, x: int) -> tuple[Vector, ...]:
+    pairs = _pair(sideways, x, 0), _pair(sideways, x, 1), _pair(sideways, x, 2), _pair(sideways, x, 3)
+    return _transform(pairs, (1 << 10) + (_LIMIT << 11))
+
+
+@helper
+def _pair(sideways: Span, x: int, y: int) -> Vector:
+    low, high = _TRANSPOSED[np.uint64(8 * x + y)], _TRANSPOSED[np.uint64(8 * x + y + 4)]
+    return zipped(load(sideways, low), load(sideways, high))[0]
+
+
+@helper
+def _levels(a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    """Samples with 18 binary places as pairs of bytes: (a, b) for four blocks, and then (c, d)."""
+    return viewed(packed(high_halves(a, b) >> 2, high_halves(c, d) >> 2), np.int16)
 
 
 @helper

@@ -13,10 +13,12 @@ from feedline.native.spans import Span, address_of, span_at
 from feedline.native.vector_bits import (
     flag_bits,
     greatest,
+    high_halves,
     least,
     least_unsigned,
     load_lanes,
     look_up,
+    low_halves,
     shift_down,
     transposed,
     viewed,
@@ -86,23 +88,13 @@ def _group(state: Span, index: int) -> Vector:
 
 
 @helper
-def _low_halves(one: Vector, other: Vector) -> Vector:
-    return viewed((one & 0xFFFF) | (other << 16), np.int16)
-
-
-@helper
-def _high_halves(one: Vector, other: Vector) -> Vector:
-    return viewed(shift_down(one, 16) | (other & -0x10000), np.int16)
-
-
-@helper
 def _begin(stream: Span, coding: Coding, state: Span, shorts: Span, first: int, trail: Span, at: int) -> None:
     one, other = _refill(stream, state, first, trail, at), _refill(stream, state, first + _GROUP, trail, at)
-    left, place = _low_halves(one[1], other[1]), _low_halves(one[2], other[2])
+    left, place = low_halves(one[1], other[1]), low_halves(one[2], other[2])
     store(shorts, _LEFT + first, left)
     store(shorts, _UNUSED + first, left)
     store(shorts, _SHORT_PLACE + first, place)
-    bits = _high_halves(one[0], other[0])
+    bits = high_halves(one[0], other[0])
     store(shorts, _ENTRY + first, entry_place(bits, place & (MCU_PLACES - 1), coding[0], coding[1]))
 
 
@@ -132,25 +124,25 @@ def _step(coding: Coding, state: Span, shorts: Span, first: int, tokens: int) ->
     """Two groups each take a code, and leave their tokens in the state from `tokens` on."""
     entry, taken, high = _take_code(state, first)
     other_entry, other_taken, other_high = _take_code(state, first + _GROUP)
-    counts, mask = _low_halves(entry, other_entry), _high_halves(entry, other_entry)
+    counts, mask = low_halves(entry, other_entry), high_halves(entry, other_entry)
     # Once a lane has run out of bits, `left` stays negative, and what is in its window no longer matters.
     left = load(shorts, _LEFT + first) - (counts & 0xFF)
     store(shorts, _LEFT + first, left)
     store(shorts, _UNUSED + first, least_unsigned(load(shorts, _UNUSED + first), left))
     going = (left >> 15) ^ -1
 
-    value = _low_halves(taken, other_taken) & mask
+    value = low_halves(taken, other_taken) & mask
     value = (value - where(mask - value > value, mask, 0)) & going
     # A run that overshoots its block ends on the last coefficient, as it does in libjpeg-turbo.
     place = load(shorts, _SHORT_PLACE + first)
     place = place + least(shift_down(counts, 8) & going, (place ^ -1) & 63)
     values, places = viewed(value, np.int32), viewed(place, np.int32)
-    store(state, tokens, viewed(_low_halves(values, places), np.int32))
-    store(state, tokens + _GROUP, viewed(_high_halves(values, places), np.int32))
+    store(state, tokens, viewed(low_halves(values, places), np.int32))
+    store(state, tokens + _GROUP, viewed(high_halves(values, places), np.int32))
 
     place = place - going
     within = greatest(place & (MCU_PLACES - 1), coding[2])
-    store(shorts, _ENTRY + first, entry_place(_high_halves(high, other_high), within, coding[0], coding[1]))
+    store(shorts, _ENTRY + first, entry_place(high_halves(high, other_high), within, coding[0], coding[1]))
     store(shorts, _SHORT_PLACE + first, (place & -MCU_PLACES) | within)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from feedline.codecs.jpeg import header as h
 from feedline.codecs.jpeg.cursor import FIRST_PLACE, MCU, PREDICTORS, SHIFT, STOP, TOKEN
-from feedline.codecs.jpeg.lanes import LANE_COUNT, LOG_PITCH, MCU_PLACES, STEPS
+from feedline.codecs.jpeg.lanes import MCU_PLACES, STEPS
 from feedline.codecs.jpeg.scan import next_piece
 from feedline.codecs.jpeg.work import Work
 from feedline.native.jit import helper, routine
@@ -28,7 +28,6 @@ def read_mcus(header: Span, work: Work, count: int, coefficients: Span) -> bool:
     Coefficients stay in coded order. What lies before those MCUs is spoiled. False if the stream fails.
     """
     cursor, log = work.cursor, work.log
-    log64 = span_at(address_of(log, 0), LANE_COUNT * LOG_PITCH // 2, np.int64)
     beyond = (MARGIN + count) * MCU_PLACES
     while True:
         token, stop = cursor[TOKEN], cursor[STOP]
@@ -36,13 +35,21 @@ def read_mcus(header: Span, work: Work, count: int, coefficients: Span) -> bool:
         while token < stop:
             prefetch(address_of(log, token + _AHEAD))
             # All are loaded before any is stored, so that no load waits to learn where a store goes.
-            at = token >> 1
-            pairs = log64[at], log64[at + 1], log64[at + 2], log64[at + 3]
+            tokens = (
+                log[token],
+                log[token + 1],
+                log[token + 2],
+                log[token + 3],
+                log[token + 4],
+                log[token + 5],
+                log[token + 6],
+                log[token + 7],
+            )
             place = 0
-            for pair in pairs:
-                coefficients[((pair >> 16) - base) & 0xFFFF] = pair
-                place = ((pair >> 48) - base) & 0xFFFF
-                coefficients[place] = pair >> 32
+            for each in tokens:
+                moved = np.uint32(each - (base << 16))
+                place = np.int64(moved) >> 16
+                coefficients[place] = moved
             if place >= beyond:
                 break
             token += STEPS
