@@ -43,13 +43,11 @@ def test_what_cannot_be_read_is_named_and_leaves_no_descriptor_open(tmp_path):
     assert "2,147,483,649 bytes" in str(packed.errors[2])
 
 
-def test_ranges(tmp_path):
-    path = os.fsencode(write_folder(tmp_path, {"a": b"0123456789"}) / "a")
-    into = np.zeros(9, np.uint8)
-    reading.read_ranges(
-        [path, path + b"?", path], np.array([2, 0, 8]), into, *np.array([[0, 3, 6], [3, 6, 9]])
-    )
-    assert into.tobytes() == b"234" + bytes(3) + b"89\0"
+def test_absolute_paths_need_no_root(tmp_path):
+    write_folder(tmp_path, {"a": b"abc"})
+    packed = Files(tmp_path / "gone", [tmp_path / "a", "a"]).read(np.arange(2))
+    assert packed[0].tobytes() == b"abc"
+    assert list(packed.errors) == [1]
 
 
 def test_a_name_with_a_nul(tmp_path):

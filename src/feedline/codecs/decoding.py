@@ -1,26 +1,23 @@
 """A set of files on their way to pixels: sizes first, then only what the windows need."""
 
-import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from feedline.aliases import Array
 from feedline.codecs import geometry, pillow
+from feedline.codecs.chunks import lay_out
 from feedline.codecs.formats import ImageFile, PillowFile, open_file
 from feedline.codecs.jpeg import header as jpeg
 from feedline.codecs.jpeg import libjpeg
-from feedline.codecs.jpeg.decode import decode_windows, widened
+from feedline.codecs.jpeg.decode import LaneDecoder
 from feedline.codecs.modes import UINT8, Decoding
-from feedline.codecs.pixels import ADDRESS, CHANNEL_STRIDE, FIELDS, Pixels
+from feedline.codecs.pixels import ADDRESS, CHANNEL_STRIDE, COLUMN_STRIDE, FIELDS, Pixels
 from feedline.codecs.png import Pngs
 from feedline.errors import DataError
 from feedline.io.packed import Packed
-from feedline.native import contention
 from feedline.native.scratch import scratch
 
-_CHUNK_BYTES = 12 << 20  # Each chunk costs its caller some Python, yet should stay in the last-level cache.
-_CHUNK_BYTES_IF_CONTENDED = 48 << 20
 _OVERREAD = 64  # Renderers load whole vectors, past an image's last pixel.
 
 
@@ -39,18 +36,24 @@ class Decoder:
         self._opened: dict[int, ImageFile] = {}
         if not decoding.is_rgb:
             headers[:, jpeg.KIND] = jpeg.OTHER
-        self._pngs = pngs = Pngs(files, decoding)
-        self._stored[pngs.taken] = pngs.sizes[pngs.taken]
-        headers[pngs.taken, jpeg.ORIENTATION] = np.where(pngs.may_be_turned[pngs.taken], jpeg.ASK_PILLOW, 1)
-        if not decoding.turns:
-            headers[:, jpeg.ORIENTATION] = 1
-        unusual = (headers[:, jpeg.KIND] == jpeg.OTHER) & ~pngs.taken
-        unusual |= headers[:, jpeg.ORIENTATION] == jpeg.ASK_PILLOW
-        for place in np.flatnonzero(unusual | (self._stored.prod(axis=1) > decoding.most_pixels)).tolist():
-            self._probe(place)
         self.orientations = headers[:, jpeg.ORIENTATION]
-        self._turned = bool((self.orientations > 1).any())
-        self.sizes = geometry.shown_sizes(self._stored, self.orientations)
+        self._pngs: Pngs | None = None
+        if jpeg.OTHER in headers[:, jpeg.KIND].tolist():
+            self._pngs = pngs = Pngs(files, decoding)
+            self._stored[pngs.taken] = pngs.sizes[pngs.taken]
+            self.orientations[pngs.taken] = np.where(pngs.may_be_turned[pngs.taken], jpeg.ASK_PILLOW, 1)
+        if not decoding.turns:
+            self.orientations[:] = 1
+        unusual = headers[:, jpeg.HEIGHT] * headers[:, jpeg.WIDTH] > decoding.most_pixels
+        unusual |= self.orientations == jpeg.ASK_PILLOW
+        if self._pngs is not None:
+            unusual |= (headers[:, jpeg.KIND] == jpeg.OTHER) & ~self._pngs.taken
+        for place in unusual.nonzero()[0].tolist():
+            self._probe(place)
+        self._turned = max(self.orientations.tolist(), default=1) > 1
+        self.sizes = (
+            geometry.shown_sizes(self._stored, self.orientations) if self._turned else self._stored.copy()
+        )
 
     def pixels(
         self, windows: Array, reserve: Callable[[int], Array | None] | None = None
@@ -58,34 +61,22 @@ class Decoder:
         """Yield at least the windows, in order. With `reserve`, they must be whole, and may go into its memory."""
         if not len(windows):
             return
-        corners = np.minimum(np.maximum(windows[:, :2], 0), self.sizes - 1)
-        extents = np.minimum(np.maximum(windows[:, 2:], 1), self.sizes - corners)
-        windows = np.concatenate([corners, extents], axis=1)
         if self._turned:
             windows = geometry.stored_windows(windows, self._stored, self.orientations)
-        kinds = self.headers[:, jpeg.KIND]
-        in_lanes, depths = kinds == jpeg.BASELINE, self.headers[:, jpeg.COMPONENTS] * (kinds != jpeg.OTHER)
-        parts = np.where(
-            in_lanes[:, None], widened(windows, self._stored[:, 1]), geometry.whole_windows(self._stored)
-        )
-        areas = parts[:, 2] * parts[:, 3]
-        offsets = np.append(0, (areas * depths).cumsum())
-        # The lanes make planes, and libjpeg-turbo interleaves.
-        steps, planes = np.where(in_lanes, 1, depths), np.where(in_lanes, areas, 1) * (depths > 1)
-        table = np.column_stack([offsets[:-1], parts[:, 3] * steps, steps, planes, parts])
         dtype, channels = self.decoding.dtype, self.decoding.channels
-        most = _CHUNK_BYTES_IF_CONTENDED if contention.is_contended() else _CHUNK_BYTES
-        breaks = np.flatnonzero(np.diff(channels * dtype.itemsize * areas.cumsum() // most)) + 1
-        for start, stop in itertools.pairwise([0, *breaks.tolist(), len(parts)]):
-            chunk, size = slice(start, stop), int(offsets[stop] - offsets[start])
+        windows, table, chunks = lay_out(self.headers, windows, channels * dtype.itemsize)
+        lanes = LaneDecoder(self.files.data, self.headers, table)
+        for start, stop, size in chunks:
+            chunk = slice(start, stop)
             upright = not self._turned or (self.orientations[chunk] == 1).all()
             kept = reserve(size) if reserve and upright and size else None
             memory = scratch("decoded", size + _OVERREAD) if kept is None else kept
             shown, others = table[chunk], None
-            shown[:, ADDRESS] += memory.ctypes.data - offsets[start]
-            if len(refused := self._decode_jpegs(start, shown, memory)):
+            shown[:, ADDRESS] += memory.ctypes.data
+            done = lanes.decode(self.headers[chunk], shown)
+            if not all(done) and len(refused := self._decode_whole_jpegs(start, shown, memory, done)):
                 others = self._decode_others(start + refused, windows[start + refused])
-                is_paid_for = (depths[start + refused] > 0) & (kept is not None)
+                is_paid_for = (shown[refused, COLUMN_STRIDE] > 0) & (kept is not None)
                 shown[refused] = _moved(others, shown[refused], is_paid_for)
             if self._turned:
                 shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
@@ -124,7 +115,8 @@ class Decoder:
             except Exception as error:
                 self._fail(place, error)
         header[jpeg.KIND], self._stored[place], header[jpeg.ORIENTATION] = jpeg.OTHER, 1, 1
-        self._pngs.taken[place] = False
+        if self._pngs is not None:
+            self._pngs.taken[place] = False
 
     def _ask_orientation(self, place: int) -> int:
         return (self._opened.get(place) or open_file(self.files[place], self.decoding)).orientation()
@@ -132,24 +124,20 @@ class Decoder:
     def _take_file(self, place: int) -> ImageFile:
         return self._opened.pop(place, None) or open_file(self.files[place], self.decoding)
 
-    def _decode_jpegs(self, start: int, table: Array, memory: Array) -> Array:
-        """Fill the rows of a table for the files from `start` on. Returns the rows that are left unfilled."""
+    def _decode_whole_jpegs(self, start: int, table: Array, memory: Array, done: list[bool]) -> Array:
+        """Fill more rows of a table for the files from `start` on. Returns the rows that are left unfilled."""
         headers = self.headers[start : start + len(table)]
-        done = headers[:, jpeg.KIND] == jpeg.BASELINE
-        if done.any():
-            with contention.watched():
-                done[done] = decode_windows(self.files.data, headers[done], table[done])
         for place in (headers[:, jpeg.KIND] == jpeg.WHOLE).nonzero()[0].tolist():
             height, width, depth = headers[place, jpeg.HEIGHT : jpeg.COMPONENTS + 1].tolist()
             home = memory[table[place, ADDRESS] - memory.ctypes.data :][: height * width * depth]
             done[place] = libjpeg.decode_whole(self.files[start + place], (height, width, depth), home)
-        return (~done).nonzero()[0]
+        return np.logical_not(done).nonzero()[0]
 
     def _decode_others(self, places: Array, windows: Array) -> Pixels:
         """At least these windows, as stored, of files that the JPEG decoder has left."""
         dtype, channels = self.decoding.dtype, self.decoding.channels
-        table, is_png, pngs = np.zeros((len(places), FIELDS), np.int64), self._pngs.taken[places], None
-        if is_png.any():
+        table, pngs = np.zeros((len(places), FIELDS), np.int64), None
+        if self._pngs is not None and (is_png := self._pngs.taken[places]).any():
             pngs = self._pngs.decode(places[is_png], windows[is_png])
             table[is_png] = pngs.table
         left = table[:, ADDRESS] == 0

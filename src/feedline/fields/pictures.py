@@ -116,8 +116,7 @@ class PictureField(Field):
         return [_shape_after(dry_run, self.source.column) for dry_run in self.dry_runs]
 
     def _bytes_of(self, plan: Plan) -> int:
-        sizes = plan.last.sizes
-        return int(sizes[:, 0] @ sizes[:, 1]) * plan.last.channels * STORAGE[self.form.dtype].itemsize
+        return plan.last.values * STORAGE[self.form.dtype].itemsize
 
 
 def image_form(field: PictureField, settings: Settings) -> ImageForm:

@@ -1,7 +1,6 @@
 """Blobs that are whole files under one folder."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,8 +13,6 @@ from feedline.io.packed import Packed
 from feedline.io.reading import read_files
 
 _BYTES_A_SEARCH = 1 << 20
-# os.path.isabs takes ten times as long, which shows beside the decoding of a small image.
-_IS_ABSOLUTE = re.compile(rb"/" if os.name == "posix" else rb"([A-Za-z]:)?[/\\]").match
 
 
 class Files(Blobs):
@@ -36,9 +33,8 @@ class Files(Blobs):
         return len(self._offsets) - 1
 
     def read(self, rows: Array) -> Packed:
-        prefix = os.fsencode(self.root) + b"/"
-        paths = [name if _IS_ABSOLUTE(name) else prefix + name for name in self._names_of(rows)]
-        return read_files(paths, lambda place: self.describe(int(rows[place])))
+        root, starts = os.fsencode(self.root), self._offsets[rows]
+        return read_files(root, self.names, starts, lambda place: self.describe(int(rows[place])))
 
     def describe(self, row: int) -> str:
         return str(self.root / os.fsdecode(self._names_of(np.array([row]))[0]))

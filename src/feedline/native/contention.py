@@ -4,11 +4,9 @@ Beside a thread of pure Python, each return from a kernel waits for a whole swit
 less often, but need more memory, so they are made only then.
 """
 
-import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
 
 _WAITS_IN_A_ROW = 2  # A single one may be the system's doing.
 
@@ -20,13 +18,15 @@ class _Waits(threading.local):
 _waits = _Waits()
 
 
-@contextlib.contextmanager
-def watched() -> Iterator[None]:
+class Watched:
     """Put this round a call of a kernel that waits for nothing but the GIL."""
-    began = time.perf_counter() - time.thread_time()
-    yield
-    waited = time.perf_counter() - time.thread_time() - began
-    _waits.in_a_row = _waits.in_a_row + 1 if waited > 0.8 * sys.getswitchinterval() else 0
+
+    def __enter__(self) -> None:
+        self._idle = time.perf_counter() - time.thread_time()
+
+    def __exit__(self, *_: object) -> None:
+        waited = time.perf_counter() - time.thread_time() - self._idle
+        _waits.in_a_row = _waits.in_a_row + 1 if waited > 0.8 * sys.getswitchinterval() else 0
 
 
 def is_contended() -> bool:

@@ -234,7 +234,9 @@ def packed(_: Any, one: Any, other: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         starts = [start + which for start in range(0, lanes, side) for which in (0, lanes)]
         both = shuffle(builder, *arguments, (start + i for start in starts for i in range(side)))
-        held = _least(builder, _greatest(builder, both, _constant(both, limits[0])), _constant(both, limits[1]))
+        held = _least(
+            builder, _greatest(builder, both, _constant(both, limits[0])), _constant(both, limits[1])
+        )
         return _resized(builder, "trunc", held, context.get_value_type(dtype))
 
     return VectorType(dtype, 2 * lanes)(one, one), generate
@@ -248,7 +250,9 @@ def transposed(_: Any, rows: Any) -> Any:
         vectors = cgutils.unpack_tuple(builder, arguments[0])
         zips = [[i - i % 4 + at + i % 4 // 2 + i % 2 * 8 for i in range(8)] for at in (0, 2)]
         for _round in range(2):
-            vectors = [shuffle(builder, vectors[i], vectors[i + 2], each) for i in (0, 1, 4, 5) for each in zips]
+            vectors = [
+                shuffle(builder, vectors[i], vectors[i + 2], each) for i in (0, 1, 4, 5) for each in zips
+            ]
         swaps = [[at + i % 4 + i // 4 * 8 for i in range(8)] for at in (0, 4)]
         vectors = [shuffle(builder, vectors[i], vectors[i + 4], each) for each in swaps for i in range(4)]
         return context.make_tuple(builder, signature.return_type, vectors)

@@ -1,6 +1,6 @@
 """Where a renderer puts its results."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,4 +28,4 @@ class Target:
     """Whether the output is too large to stay in the processor's cache, and is best written around it."""
 
     def __getitem__(self, samples: slice) -> Self:
-        return replace(self, addresses=self.addresses[samples])
+        return type(self)(self.addresses[samples], self.dtype, self.interleaved, self.past_cache)

@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from feedline.aliases import Array
 from feedline.errors import one_of
+from feedline.native.jit import brief_kernel
 from feedline.transforms import arguments
 from feedline.transforms.arguments import Range
 from feedline.transforms.base import Transform
-from feedline.transforms.geometry import between
 from feedline.transforms.planner import Planner
 from feedline.transforms.plans import BRIGHTNESS, CONTRAST, HUE, SATURATION, SKIP
+
+_JITTERS = (BRIGHTNESS, CONTRAST, SATURATION, HUE)
 
 
 @dataclass(frozen=True)
@@ -51,22 +54,31 @@ class ColorJitter(Transform):
         self._settle(hue=_jitter_range("hue", self.hue, 0, -0.5, 0.5))
 
     def plan(self, planner: Planner) -> None:
-        ranges = {
-            BRIGHTNESS: self.brightness,
-            CONTRAST: self.contrast,
-            SATURATION: self.saturation,
-            HUE: self.hue,
-        }
-        draws = planner.draw(8).T
-        if not any(ranges.values()):
+        ranges, draws = (self.brightness, self.contrast, self.saturation, self.hue), planner.draw(8)
+        if not any(ranges):
             return
-        operations = np.array([operation if ends else SKIP for operation, ends in ranges.items()])
-        low, high = np.array([ends or (0, 0) for ends in ranges.values()]).T
-        factors = between(draws[:, :4], low, high).astype(np.float32)
-        order = draws[:, 4:].argsort(axis=1, kind="stable")
+        choices = [
+            (operation, *ends) if ends else (SKIP, 0, 0)
+            for operation, ends in zip(_JITTERS, ranges, strict=True)
+        ]
+        parameters = np.empty((len(planner), 8))
+        _choose_jitters(np.array(choices, np.float64), draws, parameters)
         require_colours(planner, "ColorJitter")
         planner.expect_unit_range()
-        planner.step("jitter", np.hstack([operations[order], np.take_along_axis(factors, order, axis=1)]))
+        planner.step("jitter", parameters)
+
+
+@brief_kernel
+def _choose_jitters(choices: Array, draws: Array, parameters: Array) -> None:
+    """`choices` has each operation and its range. Four draws give the factors, and four more their order."""
+    for sample in range(len(parameters)):
+        for own in range(4):
+            slot, mine = 0, draws[4 + own, sample]
+            for other in range(4):
+                slot += draws[4 + other, sample] < mine or (draws[4 + other, sample] == mine and other < own)
+            low, high = choices[own, 1], choices[own, 2]
+            parameters[sample, slot] = choices[own, 0]
+            parameters[sample, 4 + slot] = np.float32(low + draws[own, sample] * (high - low))
 
 
 @dataclass(frozen=True)

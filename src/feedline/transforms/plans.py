@@ -1,11 +1,13 @@
 """Plans: what the planner hands to a renderer. Plain arrays with one row a sample, for any device."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from feedline.aliases import Array
+from feedline.native.jit import brief_kernel
 
 # The fields of `Stage.geometry`, in the order in which they apply.
 # The part of the input that is read.
@@ -61,25 +63,20 @@ class Stage:
     """The transforms that were folded into it."""
 
     def __getitem__(self, samples: slice) -> Self:
-        return replace(self, geometry=self.geometry[samples], sizes=self.sizes[samples])
+        shared = self.padding_mode, self.filter, self.levels, self.channels, self.dtype, self.names
+        return type(self)(self.geometry[samples], self.sizes[samples], *shared)
+
+    @property
+    def values(self) -> int:
+        """How many all the results have together."""
+        return int(self.sizes[:, 0].dot(self.sizes[:, 1])) * self.channels
 
     def needed(self) -> Array:
         """(samples, 4): the top, left, height and width of the part of the input that the result depends on."""
-        geometry = self.geometry
-        corner, size = (
-            geometry[:, SOURCE_TOP : SOURCE_LEFT + 1],
-            geometry[:, SOURCE_HEIGHT : SOURCE_WIDTH + 1],
-        )
-        window, resized, start, kept = (
-            geometry[:, at : at + 2] for at in range(WINDOW_HEIGHT, ORIENTATION, 2)
-        )
-        if self.filter is None or geometry[:, WINDOW_TOP:WINDOW_HEIGHT].any() or (window != size).any():
-            return geometry[:, :WINDOW_TOP].astype(np.int64)
-        scale = window / resized
-        reach = np.maximum(scale, 1) * FILTER_RADII[self.filter] + 1
-        low = np.maximum(start * scale - reach, 0).astype(np.int64)
-        high = np.minimum(np.ceil((start + kept) * scale + reach), size).astype(np.int64)
-        return np.hstack([corner + low, high - low])
+        needed = self.geometry[:, :WINDOW_TOP].astype(np.int64)
+        if self.filter is not None:
+            _narrow_to_taps(self.geometry, FILTER_RADII[self.filter], needed)
+        return needed
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +92,7 @@ class Step:
     names: tuple[str, ...]
 
     def __getitem__(self, samples: slice) -> Self:
-        return replace(self, active=self.active[samples], parameters=self.parameters[samples])
+        return type(self)(self.kind, self.active[samples], self.parameters[samples], self.names)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,3 +112,19 @@ class Plan:
     def last(self) -> Stage:
         """The stage that sets the size, channels and dtype of the result."""
         return next(item for item in reversed(self.passes) if isinstance(item, Stage))
+
+
+@brief_kernel
+def _narrow_to_taps(geometry: Array, radius: float, needed: Array) -> None:
+    """Where a stage resizes its whole source, keep of `needed` what the filter reaches from the output."""
+    for sample in range(len(geometry)):
+        row = geometry[sample]
+        is_whole = row[WINDOW_HEIGHT] == row[SOURCE_HEIGHT] and row[WINDOW_WIDTH] == row[SOURCE_WIDTH]
+        for axis in range(2 if is_whole and row[WINDOW_TOP] == row[WINDOW_LEFT] == 0 else 0):
+            size, start = row[SOURCE_HEIGHT + axis], row[OUTPUT_TOP + axis]
+            scale = size / row[RESIZED_HEIGHT + axis]
+            reach = max(scale, 1.0) * radius + 1
+            low = max(int(start * scale - reach), 0)
+            high = min(math.ceil((start + row[OUTPUT_HEIGHT + axis]) * scale + reach), size)
+            needed[sample, axis] += low
+            needed[sample, axis + 2] = high - low

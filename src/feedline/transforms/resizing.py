@@ -8,10 +8,11 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.errors import whole_number
+from feedline.native.jit import brief_kernel
 from feedline.transforms import arguments
 from feedline.transforms.base import Transform
 from feedline.transforms.forms import Interpolation, Size, spelled_out
-from feedline.transforms.geometry import ATTEMPTS, between, offset, rounded
+from feedline.transforms.geometry import ATTEMPTS
 from feedline.transforms.planner import Planner
 from feedline.transforms.plans import FILTERS
 
@@ -116,25 +117,33 @@ class RandomResizedCrop(Resizing):
         )
 
     def plan(self, planner: Planner) -> None:
-        heights, widths = planner.heights, planner.widths
-        draws = planner.draw(2 * ATTEMPTS + 2)
-        area = heights * widths * between(draws[:ATTEMPTS], *self.scale)
-        aspect = np.exp(between(draws[ATTEMPTS:-2], *map(math.log, self.ratio)))
-        height, width = rounded(np.sqrt(area / aspect)), rounded(np.sqrt(area * aspect))
-        fits = (height > 0) & (height <= heights) & (width > 0) & (width <= widths)
-        first = fits.argmax(axis=0), np.arange(len(planner))
-        found, height, width = fits[first], height[first], width[first]
-        top, left = offset(draws[-2], heights - height), offset(draws[-1], widths - width)
-        if not found.all():
-            # The largest central crop whose ratio is in range.
-            height = np.where(found, height, np.clip(rounded(widths / self.ratio[0]), 1, heights))
-            width = np.where(found, width, np.clip(rounded(heights * self.ratio[1]), 1, widths))
-            top, left = (
-                np.where(found, top, (heights - height) // 2),
-                np.where(found, left, (widths - width) // 2),
-            )
-        planner.crop(top, left, height, width)
+        draws, crops = planner.draw(2 * ATTEMPTS + 2), np.empty((4, len(planner)), np.int64)
+        ranges = np.array([*self.scale, *self.ratio], np.float64)
+        _choose_crops(np.array([planner.heights, planner.widths], np.int64), draws, ranges, crops)
+        planner.crop(*crops)
         self._resize(planner, *spelled_out(self.size))
+
+
+@brief_kernel
+def _choose_crops(sizes: Array, draws: Array, ranges: Array, crops: Array) -> None:
+    """Fill the rows of tops, lefts, heights and widths. NumPy would give up the GIL at every step of this."""
+    least_share, most_share, least_ratio, most_ratio = ranges[0], ranges[1], ranges[2], ranges[3]
+    low, high = math.log(least_ratio), math.log(most_ratio)
+    for i in range(sizes.shape[1]):
+        rows, columns = sizes[0, i], sizes[1, i]
+        for attempt in range(ATTEMPTS):
+            area = rows * columns * (least_share + draws[attempt, i] * (most_share - least_share))
+            aspect = math.exp(low + draws[ATTEMPTS + attempt, i] * (high - low))
+            height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+            if 0 < height <= rows and 0 < width <= columns:
+                top, left = int(draws[-2, i] * (rows - height + 1)), int(draws[-1, i] * (columns - width + 1))
+                break
+        else:
+            # The largest central crop whose ratio is in range.
+            height = max(round(min(columns / least_ratio, float(rows))), 1)
+            width = max(round(min(rows * most_ratio, float(columns))), 1)
+            top, left = (rows - height) // 2, (columns - width) // 2
+        crops[0, i], crops[1, i], crops[2, i], crops[3, i] = top, left, height, width
 
 
 def shorter_side_to(

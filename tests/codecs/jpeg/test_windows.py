@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import simplejpeg
 
-from feedline.codecs import decoding
 from feedline.codecs.jpeg import header
+from feedline.codecs.jpeg.decode import LaneDecoder
 from feedline.columns.encoded import EncodedImages
 from feedline.io.files import Files
 from feedline.io.packed import Packed
@@ -23,14 +23,14 @@ RESTARTS = [{}, {"restart_marker_rows": 1}, *({"restart_marker_blocks": count} f
 @pytest.fixture
 def taken(monkeypatch):
     """Gets, for each file that reaches the lanes, whether they decoded it: Pillow would hide a refusal."""
-    outcomes, decode_windows = [], decoding.decode_windows
+    outcomes, decode = [], LaneDecoder.decode
 
-    def noting(*arguments):
-        done = decode_windows(*arguments)
-        outcomes.extend(done.tolist())
+    def noting(decoder, headers, table):
+        done = decode(decoder, headers, table)
+        outcomes.extend(itertools.compress(done, headers[:, header.KIND] == header.BASELINE))
         return done
 
-    monkeypatch.setattr(decoding, "decode_windows", noting)
+    monkeypatch.setattr(LaneDecoder, "decode", noting)
     return outcomes
 
 

@@ -13,6 +13,7 @@ from feedline.codecs.jpeg.scan import open_stream
 from feedline.codecs.jpeg.tokens import COEFFICIENTS, MARGIN, read_mcus, skip_to
 from feedline.codecs.jpeg.work import Work, new_work, work_in
 from feedline.codecs.pixels import ADDRESS, FIELDS, HEIGHT, LEFT, TOP, WIDTH
+from feedline.native.contention import Watched
 from feedline.native.jit import helper, kernel, routine
 from feedline.native.scratch import scratch
 from feedline.native.spans import Span, address_of, span_at
@@ -28,23 +29,26 @@ _STRIP_ROWS = 3 * _RING + 2
 _FIXED_BYTES = 2 * COEFFICIENTS + SPARE_BYTES + 2 * 3 * 64 + 128
 
 
-def widened(windows: Array, widths: Array) -> Array:
-    """(top, left, height, width) windows in pictures of these widths, made wide enough for `decode_windows`."""
-    windows = windows.copy()
-    windows[:, 3] = np.maximum(windows[:, 3], NARROWEST)
-    windows[:, 1] = np.minimum(windows[:, 1], widths - windows[:, 3])
-    return windows
+class LaneDecoder:
+    """For the BASELINE files among `headers`, whose parts are no larger than a Pixels table says."""
 
+    def __init__(self, data: Array, headers: Array, table: Array) -> None:
+        own = headers[:, h.KIND] == h.BASELINE
+        self._data, self._memory = data, None
+        if widths := table[:, WIDTH][own].tolist():
+            strips = scratch("jpeg strips", _FIXED_BYTES + _STRIP_ROWS * (max(widths) + 384))
+            self._address, self._memory = data.ctypes.data, (new_work(headers), strips)
 
-def decode_windows(data: Array, headers: Array, table: Array) -> Array:
-    """Fill the planes that the rows of a Pixels table describe. Returns which of the files were decoded.
+    def decode(self, headers: Array, table: Array) -> list[bool]:
+        """Fill the planes that some of the table's rows describe. Returns which of the files were decoded.
 
-    The files must be BASELINE, and each part must lie within its picture and be at least NARROWEST wide.
-    """
-    done = np.zeros(len(headers), np.bool_)
-    strips = scratch("jpeg strips", _FIXED_BYTES + _STRIP_ROWS * (int(table[:, WIDTH].max()) + 384))
-    _decode_all(data.ctypes.data, len(data), headers, table, new_work(headers), strips, done)
-    return done
+        Each part must lie within its picture and be at least NARROWEST wide.
+        """
+        done = np.zeros(len(headers), np.bool_)
+        if self._memory is not None:
+            with Watched():
+                _decode_all(self._address, len(self._data), headers, table, *self._memory, done)
+        return done.tolist()
 
 
 @helper
@@ -70,10 +74,12 @@ def _decode_all(
     strip = span_at(address_of(spare, SPARE_BYTES), len(strips) - _FIXED_BYTES, np.uint8)
     is_clean = False
     for place in range(len(headers)):
+        header = span_at(headers.ctypes.data + 8 * h.FIELDS * place, h.FIELDS, headers)
+        if header[h.KIND] != h.BASELINE:
+            continue
         if not is_clean:
             for at in range(0, (2 * MARGIN + _RUN) * MCU_PLACES, LANES):
                 store(coefficients, at, cast(0, coefficients))
-        header = span_at(headers.ctypes.data + 8 * h.FIELDS * place, h.FIELDS, headers)
         part = span_at(table.ctypes.data + 8 * FIELDS * place, FIELDS, table)
         for component in range(header[h.COMPONENTS]):
             for k in range(64):

@@ -36,9 +36,10 @@ class Work(NamedTuple):
 
 
 def new_work(headers: Array) -> Array:
-    """Memory for `work_in`, with room for any one of these files. Only the stream grows with them."""
+    """Memory for `work_in`, with room for any BASELINE file of these. Only the stream grows with them."""
     growing = headers[:, h.STOP] - headers[:, h.SCAN] + 8 * headers[:, h.RESTARTS]
-    return scratch("jpeg lanes", _FIXED_BYTES + int(growing.max()) + STREAM_SLACK + 128)
+    largest = max(growing[headers[:, h.KIND] == h.BASELINE].tolist())
+    return scratch("jpeg lanes", _FIXED_BYTES + largest + STREAM_SLACK + 128)
 
 
 @helper

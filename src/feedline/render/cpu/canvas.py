@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from feedline.native.jit import helper, routine
-from feedline.native.spans import Span, holds_bytes
-from feedline.native.vectors import LANES, load, load_every, mirrored, store, transpose_blocks
+from feedline.native.spans import Span, address_of, holds_bytes
+from feedline.native.vectors import LANES, load, load_every, mirrored, prefetch, store, transpose_blocks
 from feedline.transforms.plans import CONSTANT, EDGE, REFLECT
 
 
@@ -92,6 +92,9 @@ def transpose(
         for block_x in range(0, columns, LANES):
             x = last_fit(block_x, columns, LANES)
             at, to = start + y * pitch + x, place + x * target_pitch + y
+            # Rows come in side by side, which the processor does not foresee. Those below are fetched meanwhile.
+            for row in range(height + (block_x & 48) // 2, height + (block_x & 48) // 2 + 8):
+                prefetch(address_of(source, at + row * pitch))
             if height == LANES:
                 transpose_blocks(source, at, pitch, target, to, target_pitch, 1)
             else:

@@ -1,7 +1,6 @@
 """Running a plan on the CPU: one kernel call a pass, over as many samples as stay in cache."""
 
 import functools
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -9,8 +8,9 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.codecs import pixels as fields
 from feedline.codecs.pixels import Pixels
-from feedline.native.buffers import aligned_bytes
 from feedline.native.contention import is_contended
+from feedline.native.jit import brief_kernel
+from feedline.native.scratch import scratch
 from feedline.render.cpu import blur, box_blur, colour, noise, tone, warp
 from feedline.render.cpu.stage import DONE, PIXELS_MISSING, render_stage
 from feedline.render.targets import Target
@@ -59,11 +59,12 @@ def render(plan: Plan, pixels: Pixels, target: Target) -> None:
         _run_stage(last, pixels, target)
         return
     stages = [item for item in plan.passes if isinstance(item, Stage)]
-    largest = max(int(_image_bytes(stage).mean()) for stage in stages[:-1] or stages)
-    count = max(_BYTES_BETWEEN_PASSES * (8 if is_contended() else 1) // largest, 1)
-    if len(pixels) < 2 * count:
+    largest = max(stage.values * stage.dtype.itemsize for stage in stages[:-1] or stages)
+    parts = largest // (_BYTES_BETWEEN_PASSES * (8 if is_contended() else 1))
+    if parts < 2:
         _run_passes(plan, pixels, target)
         return
+    count = -(-len(pixels) // parts)
     for start in range(0, len(pixels), count):
         part = slice(start, start + count)
         _run_passes(plan[part], pixels[part], target[part])
@@ -78,36 +79,31 @@ def render_arrays(plan: Plan, pixels: Pixels) -> list[Array]:
     return images
 
 
-class _Scratch(threading.local):
-    """Each thread's working memory. It only grows, so that no call pays for fresh pages."""
-
-    def __init__(self) -> None:
-        self._memory: dict[object, Array] = {}
-
-    def at_least(self, use: object, length: int) -> Array:
-        if use not in self._memory or len(self._memory[use]) < length:
-            self._memory[use] = aligned_bytes(length + length // 4)
-        return self._memory[use]
-
-
-_scratch = _Scratch()
-
-
 def _run_passes(plan: Plan, pixels: Pixels, target: Target) -> None:
-    last, turn = plan.last, 0
+    last = plan.last
     for item in plan.passes:
         if isinstance(item, Step):
-            if item.active.any():
+            if np.count_nonzero(item.active):
                 STEPS[item.kind](
                     pixels.table, pixels.channels, item.active, item.parameters, _LIKE_DTYPE[pixels.dtype]
                 )
         elif item is plan.passes[-1]:
             _run_stage(item, pixels, target)
         else:
-            turn = 1 - turn
-            addresses = target.addresses if item is last else _scratch_addresses(item, turn)
-            _run_stage(item, pixels, Target(addresses, _DTYPE_NAMES[item.dtype], interleaved=False))
-            pixels = _planar_pixels(item, np.where(pixels.table[:, fields.ADDRESS], addresses, 0))
+            pixels = _run_to_planes(item, pixels, target.addresses if item is last else None)
+
+
+def _run_to_planes(stage: Stage, pixels: Pixels, addresses: Array | None) -> Pixels:
+    """Run a stage that more passes follow. Without `addresses`, its result goes to working memory."""
+    itemsize, memory = stage.dtype.itemsize, None
+    if addresses is None:
+        memory = scratch("planes", stage.values * itemsize + 64 * (len(pixels) + 2))
+        addresses = np.empty(len(pixels), np.int64)
+        _spread_over(memory, stage.sizes, stage.channels * itemsize, addresses)
+    _run_stage(stage, pixels, Target(addresses, _DTYPE_NAMES[stage.dtype], interleaved=False))
+    table = np.zeros(pixels.table.shape, np.int64)
+    _describe_planes(pixels.table, stage.sizes, itemsize, addresses, table)
+    return Pixels(table, stage.dtype, stage.channels, memory)
 
 
 def _run_stage(stage: Stage, pixels: Pixels, target: Target) -> None:
@@ -120,25 +116,26 @@ def _run_stage(stage: Stage, pixels: Pixels, target: Target) -> None:
     dtypes = _LIKE_DTYPE[pixels.dtype], _LIKE[target.dtype]
     wanted = 1 << 20
     while wanted != DONE:
-        wanted = render_stage(table, *settings, *placing, _scratch.at_least("stage", wanted), *dtypes)
+        wanted = render_stage(table, *settings, *placing, scratch("stage", wanted, whole=True), *dtypes)
         if wanted == PIXELS_MISSING:
             raise RuntimeError("a column decoded less of an image than the plan asked for")
 
 
-def _image_bytes(stage: Stage) -> Array:
-    return (stage.sizes[:, 0] * stage.sizes[:, 1] * (stage.channels * stage.dtype.itemsize) + 63) & -64
+@brief_kernel
+def _spread_over(memory: Array, sizes: Array, pixel_bytes: int, addresses: Array) -> None:
+    """Each image begins on a cache line."""
+    address = np.int64(memory.ctypes.data)
+    for sample in range(len(sizes)):
+        address = addresses[sample] = (address + 63) & -64
+        address += sizes[sample, 0] * sizes[sample, 1] * pixel_bytes
 
 
-def _scratch_addresses(stage: Stage, turn: int) -> Array:
-    lengths = _image_bytes(stage)
-    ends = lengths.cumsum()
-    return ends - lengths + _scratch.at_least(turn, int(ends[-1])).ctypes.data
-
-
-def _planar_pixels(stage: Stage, addresses: Array) -> Pixels:
-    table = np.zeros((len(addresses), fields.FIELDS), np.int64)
-    table[:, fields.ADDRESS], table[:, fields.HEIGHT :] = addresses, stage.sizes
-    table[:, fields.COLUMN_STRIDE] = stage.dtype.itemsize
-    table[:, fields.ROW_STRIDE] = stage.sizes[:, 1] * stage.dtype.itemsize
-    table[:, fields.CHANNEL_STRIDE] = stage.sizes[:, 0] * table[:, fields.ROW_STRIDE]
-    return Pixels(table, stage.dtype, stage.channels, None)
+@brief_kernel
+def _describe_planes(sources: Array, sizes: Array, itemsize: int, addresses: Array, table: Array) -> None:
+    """An image that is missing from the table `sources` stays so."""
+    for sample in range(len(sizes)):
+        if sources[sample, fields.ADDRESS]:
+            row, height, width = table[sample], sizes[sample, 0], sizes[sample, 1]
+            row[fields.ADDRESS], row[fields.HEIGHT], row[fields.WIDTH] = addresses[sample], height, width
+            row[fields.COLUMN_STRIDE], row[fields.ROW_STRIDE] = itemsize, width * itemsize
+            row[fields.CHANNEL_STRIDE] = height * width * itemsize

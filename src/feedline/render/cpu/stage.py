@@ -54,7 +54,7 @@ def render_stage(
     """
     numbers = span_at(levels.ctypes.data, levels.size, levels)
     plan = span_at(scratch.ctypes.data, p.GEOMETRY_FIELDS, np.int64)
-    workspace = scratch.ctypes.data + 128
+    workspace = (scratch.ctypes.data + 192) & -64
     # The loop hands on spans alone. An array's count of references is atomic, and so waits for every store.
     sources = span_at(table.ctypes.data, table.size, table)
     source_type, target_type = span_at(0, 0, source_like), span_at(0, 0, target_like)
