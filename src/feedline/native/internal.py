@@ -4,10 +4,13 @@ Numba optimises every function with all its callees and makes machine code of it
 calls deep is compiled six times over. Here that is done once, in the kernel, which more than halves the wait.
 """
 
+from types import CodeType
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 
 class InternalCompiler(Compiler):
@@ -16,6 +19,15 @@ class InternalCompiler(Compiler):
     def __init__(self, typing_context: Any, target_context: Any, _library: Any, *others: Any) -> None:
         library = _LinkOnly(target_context.codegen(), "internal")
         super().__init__(typing_context, target_context, library, *others)
+
+    def define_pipelines(self) -> list[Any]:
+        """Without two slow passes that would find nothing: these functions work on no whole arrays."""
+        (pipeline,) = super().define_pipelines()
+        has_closures = any(isinstance(each, CodeType) for each in self.state.func_id.code.co_consts)
+        idle = [NopythonRewrites] if has_closures else [NopythonRewrites, InlineClosureLikes]
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in idle]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _LinkOnly(JITCodeLibrary):

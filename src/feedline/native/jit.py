@@ -35,7 +35,7 @@ def brief_kernel(function: Function) -> Function:
 
 
 def _cached(function: Function, nogil: bool) -> Function:
-    dispatcher: Any = numba.njit(nogil=nogil, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
     # Numba raises when it finds no writable folder. Such an install compiles in every process.
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _KernelCache(function)

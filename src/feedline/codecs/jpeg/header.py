@@ -31,7 +31,7 @@ _TABLES = 12
 
 def read_headers(files: Packed) -> Array:
     """(files, FIELDS) int64. Fields after ORIENTATION are meant only for BASELINE files."""
-    headers = np.zeros((len(files), FIELDS), np.int64)
+    headers = np.empty((len(files), FIELDS), np.int64)  # `np.zeros` would give up the GIL.
     headers[:, START], headers[:, STOP] = files.starts, files.stops
     _read_all(files.data.ctypes.data, len(files.data), headers, np.empty(_TABLES, np.int64))
     return headers
@@ -48,6 +48,9 @@ def _read_all(address: int, size: int, headers: Array, table_offsets: Array) -> 
     data, defined = span_at(address, size, np.uint8), span_at(table_offsets.ctypes.data, _TABLES, np.int64)
     for place in range(len(headers)):
         header = span_at(headers.ctypes.data + 8 * FIELDS * place, FIELDS, np.int64)
+        for field in range(FIELDS):
+            if field not in (START, STOP):
+                header[field] = 0
         for table in range(_TABLES):
             defined[table] = 0
         header[KIND] = _read_one(data, header, defined)

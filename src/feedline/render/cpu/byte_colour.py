@@ -1,21 +1,20 @@
 """Blends and greys of 8-bit images in whole numbers, which is twice as quick as in Pillow's floats.
 
-Each routine does the whole runs of a plane, or nothing where it might round otherwise than Pillow. It returns
-how far it got, and leaves the rest to `colour`.
+Each routine does the whole runs of a plane, or nothing where it might round otherwise than Pillow. A blend
+returns how far it got, and leaves the rest to `colour`.
 """
 
 import numpy as np
 
 from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, address_of, holds_bytes, span_at
-from feedline.native.vector_math import lane
+from feedline.native.vector_bits import total
 from feedline.native.vectors import Vector
 from feedline.render.cpu.fixed_point import FRACTION_BITS, RUN, load_levels, store_levels
 
 _ONE, _HALF = 1 << FRACTION_BITS, 1 << FRACTION_BITS - 1
 # In fixed point: above the errors of Pillow's three roundings (96) and of a rounded factor (128) together.
 _MARGIN = 256
-_LONGEST_SUM = RUN << 22  # No lane's sum of this many greys overflows.
 
 
 @helper
@@ -64,16 +63,12 @@ def turn_grey(data: Span, plane: int, length: int) -> int:
 
 
 @routine
-def sum_greys(data: Span, plane: int, length: int) -> tuple[int, int]:
-    """How far it got, and the sum."""
-    length, total = min(length, _LONGEST_SUM), 0
-    if length:
-        sums = _luma_at(data, plane, 0)
-        for i in range(RUN, length, RUN):
-            sums = sums + _luma_at(data, plane, i)
-        for place in range(RUN):
-            total += lane(sums, place)
-    return length, total
+def sum_greys(data: Span, plane: int, length: int) -> int:
+    # Summed across each run at once, since AVX2 has too few registers to keep a sum for each lane.
+    greys = 0
+    for i in range(0, length, RUN):
+        greys += total(_luma_at(data, plane, i))
+    return greys
 
 
 @helper

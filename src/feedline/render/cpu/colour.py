@@ -94,7 +94,8 @@ def _luma(colour: Colour, like: Span) -> Vector:
 def _mean_grey(image: Image) -> float:
     data, plane, sums = image.data, image.plane, cast(0, np.float64)
     levels, whole = whole_runs(data, plane, image.channels)
-    done, total = byte_colour.sum_greys(levels, plane, whole if image.channels >= 3 else 0)
+    done = whole if image.channels >= 3 else 0
+    total = byte_colour.sum_greys(levels, plane, done)
     for i in range(done, plane, LANES):
         level = _luma(_colour_at(image, i), data) if image.channels >= 3 else read(data, 0, i, plane)
         sums = sums + cast(level, np.float64)
