@@ -92,7 +92,7 @@ def _read_whole(
         sound = 0 <= size <= LARGEST_FILE
         starts[place], stops[place], needed = used, -1, used + size * sound
         if needed <= len(data):
-            if sound and _fill(file, np.int64(data.ctypes.data) + used, size):
+            if sound and _fill(file, int(np.int64(data.ctypes.data)) + used, size):
                 stops[place] = used = needed
             place += 1
         if file >= 0:

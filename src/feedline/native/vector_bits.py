@@ -216,7 +216,10 @@ def zipped(_: Any, one: Any, other: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         picks = [i - i % side + i % side // 2 + i % 2 * lanes for i in range(lanes)]
-        halves = [shuffle(builder, *arguments, (pick + at for pick in picks)) for at in (0, side // 2)]
+        halves = [
+            shuffle(builder, arguments[0], arguments[1], (pick + at for pick in picks))
+            for at in (0, side // 2)
+        ]
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(one, 2)(one, one), generate
@@ -233,7 +236,9 @@ def packed(_: Any, one: Any, other: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         starts = [start + which for start in range(0, lanes, side) for which in (0, lanes)]
-        both = shuffle(builder, *arguments, (start + i for start in starts for i in range(side)))
+        both = shuffle(
+            builder, arguments[0], arguments[1], (start + i for start in starts for i in range(side))
+        )
         held = _least(
             builder, _greatest(builder, both, _constant(both, limits[0])), _constant(both, limits[1])
         )

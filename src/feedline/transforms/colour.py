@@ -57,12 +57,11 @@ class ColorJitter(Transform):
         ranges, draws = (self.brightness, self.contrast, self.saturation, self.hue), planner.draw(8)
         if not any(ranges):
             return
-        choices = [
-            (operation, *ends) if ends else (SKIP, 0, 0)
-            for operation, ends in zip(_JITTERS, ranges, strict=True)
-        ]
-        parameters = np.empty((len(planner), 8))
-        _choose_jitters(np.array(choices, np.float64), draws, parameters)
+        choices, parameters = np.full((4, 3), float(SKIP)), np.empty((len(planner), 8))
+        for choice, operation, ends in zip(choices, _JITTERS, ranges, strict=True):
+            if ends:
+                choice[0], choice[1:] = operation, ends
+        _choose_jitters(choices, draws, parameters)
         require_colours(planner, "ColorJitter")
         planner.expect_unit_range()
         planner.step("jitter", parameters)

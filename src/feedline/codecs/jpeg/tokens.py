@@ -48,7 +48,7 @@ def read_mcus(header: Span, work: Work, count: int, coefficients: Span) -> bool:
             place = 0
             for each in tokens:
                 moved = np.uint32(each - (base << 16))
-                place = np.int64(moved) >> 16
+                place = int(np.int64(moved)) >> 16
                 coefficients[place] = moved
             if place >= beyond:
                 break
