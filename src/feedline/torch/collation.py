@@ -34,12 +34,9 @@ class Collation:
 
     def batch_of(self, samples: list[Any], collate_fn: Callable[[Any], Any]) -> Any:
         """`samples` holds what `collate_fn` takes. It is emptied, so that only what the user keeps lives on."""
-        name = origin(collate_fn)
-        if name == _PYTORCHS + "default_collate" and is_stock(
-            pytorchs.default_collate_fn_map.get(torch.Tensor)
-        ):
+        if is_default(collate_fn):
             batch = self._by_default(samples.pop())
-        elif name == _TIMMS and _are_pending_bytes(samples[0]):
+        elif origin(collate_fn) == _TIMMS and _are_pending_bytes(samples[0]):
             batch = self._as_timm(samples.pop(), collate_fn)
         else:
             self._render_all(samples[0])
@@ -99,7 +96,7 @@ class Collation:
         self._add([content.request(recording.pool.empty) for content in contents if content.real is None])
         self._add([image.request() for image in self._images_due(result)])
         recording.notes.add_batch([request.record for request in self._requests])
-        rendering.fulfil(self._requests, recording.thread_count)
+        rendering.fulfil(self._requests)
         for finish in self._finishes:
             finish()
         for content in contents:
@@ -127,6 +124,12 @@ class Collation:
             else:
                 recording.images.append(weakref.ref(image))
         return due
+
+
+def is_default(collate_fn: Any) -> bool:
+    """Whether it is PyTorch's own, and stacks tensors as ever."""
+    stacks = pytorchs.default_collate_fn_map.get(torch.Tensor)
+    return origin(collate_fn) == _PYTORCHS + "default_collate" and is_stock(stacks)
 
 
 def _leaves(value: Any, depth: int = 6) -> Iterator[Any]:

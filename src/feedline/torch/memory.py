@@ -64,6 +64,8 @@ class TensorPool:
 
     def begin_batch(self) -> None:
         """Take back what nobody uses any more, and forget what is held or idle for long."""
+        if not self._lent and not self._free:
+            return
         with self._lock:
             self._batch += 1
             oldest = self._batch - _BATCHES_WAITED_FOR

@@ -10,6 +10,8 @@ import torch
 from feedline.aliases import Array
 from feedline.transforms.translation_rules import Untranslatable
 
+_MOST_PICKED_FROM_RANGE = 100
+
 
 def origin(function: Any) -> str:
     """Where a function's code was written. Its own attributes would be copied by `functools.wraps`."""
@@ -36,9 +38,10 @@ def as_array(values: Any) -> Array | None:
 
 def whole_numbers(values: Any, places: Array | None = None) -> Array | None:
     """`values[place]` for each place, or all of them, as new int64. None unless they are whole numbers."""
-    if type(values) is range:
-        return values.start + values.step * (np.arange(len(values)) if places is None else places)
-    if type(values) in (list, tuple):
+    if type(values) is range and (places is None or len(places) > _MOST_PICKED_FROM_RANGE):
+        chosen = np.arange(len(values)) if places is None else wrapped(places, len(values))
+        return None if chosen is None else values.start + values.step * chosen
+    if type(values) in (list, tuple, range):
         if values and getattr(values[0], "ndim", 0):  # A tensor of one element would pass for a number.
             return None
         try:

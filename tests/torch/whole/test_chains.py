@@ -1,5 +1,6 @@
 """Stock chains on the whole-data-set path: PyTorch's own draws, and its values to the last bit."""
 
+import copy
 import itertools
 
 import pytest
@@ -19,6 +20,7 @@ IN_BULK = {
     "second version": [v2.RandomCrop(32, 4, padding_mode="reflect"), *FLOATS, v2.RandomVerticalFlip(0.3)],
     "one side, drawn twice": [v1.RandomCrop((32, 20)), v1.RandomVerticalFlip(0.1), v1.PILToTensor()],
     "one side, drawn once": [v2.RandomCrop((32, 20)), v2.ToImage()],
+    "too many draws to plan ahead": [v1.RandomCrop(30, 4), v1.RandomCrop(20), v1.ToTensor()],
     "no room to move": [v1.Resize(20), v1.RandomCrop(20), v1.RandomHorizontalFlip(), v1.ToTensor()],
     "on tensors": [v1.ToTensor(), v1.Normalize(MEAN, STD), v1.RandomCrop(30, (1, 2), fill=0.5)],
     "pretrained": [models.ResNet18_Weights.DEFAULT.transforms(crop_size=24, resize_size=40)],
@@ -56,6 +58,62 @@ def test_each_workers_draws_go_on_as_under_pytorch(tmp_path, persistent):
     compare(script)
 
 
+def seed_from_id(worker):
+    torch.manual_seed(worker + 5)
+
+
+def mixed(samples):
+    facts = [(type(image), image.stride(), type(label)) for image, label in samples]
+    mix = v2.RandomChoice([v2.MixUp(num_classes=30), v2.CutMix(num_classes=30)])
+    return mix(*data.default_collate(samples)), str(facts)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    "name, options, whole",
+    [
+        ("usual", {"collate_fn": mixed}, True),
+        ("second version", {"collate_fn": mixed}, False),
+        ("second version", {"worker_init_fn": seed_from_id}, True),
+    ],
+)
+def test_users_functions_run_between_the_bulk_draws(tmp_path, name, options, whole, workers):
+    dataset = cifar(tmp_path, 30, v1.Compose(IN_BULK[name]))
+    compare_passes(dataset, 7, passes=1, shuffle=True, num_workers=workers, whole=whole, **options)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda steps, patches: steps.pop(0),
+        lambda steps, patches: setattr(steps[1], "p", 1.0),
+        lambda steps, patches: steps[3].mean.reverse(),
+        lambda steps, patches: steps[1].register_forward_hook(lambda _, __, image: image.rotate(9)),
+        lambda steps, patches: patches.setattr(v1.RandomHorizontalFlip, "forward", lambda _, image: image),
+        lambda steps, patches: patches.setattr(functional, "hflip", functional.vflip),
+    ],
+)
+def test_without_workers_an_edit_to_the_chain_counts_from_the_next_batch(tmp_path, edit):
+    def script(kind):
+        steps = [*copy.deepcopy(USUAL[:3]), v1.Normalize(list(MEAN), STD)]
+        iterator = iter(kind(cifar(tmp_path, 24, v1.Compose(steps)), 8))
+        with pytest.MonkeyPatch.context() as patches:
+            first = next(iterator)
+            edit(steps, patches)
+            return [first, *iterator]
+
+    compare(script)
+
+
+def test_so_does_an_edit_to_a_tensor_of_means(tmp_path):
+    def script(kind):
+        normalize = v1.Normalize(torch.zeros(3), STD)
+        loader = kind(cifar(tmp_path, 24, v1.Compose([v1.ToTensor(), normalize])), 8)
+        return [(batch, normalize.mean.add_(0.1).clone()) for batch in loader]
+
+    compare(script)
+
+
 def test_grey_images(tmp_path):
     chain = v1.Compose([v1.RandomCrop(28, 2), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
     compare_passes(mnist(tmp_path, transform=chain), whole=True)
@@ -79,6 +137,11 @@ def test_replaced_functions_are_used(tmp_path, monkeypatch):
     monkeypatch.setattr(functional, "hflip", functional.vflip)
     monkeypatch.setattr(functional, "to_tensor", lambda image: functional.pil_to_tensor(image).float())
     compare_passes(dataset, whole=False)
+
+
+def test_so_is_one_of_the_librarys_functions_in_the_place_of_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(functional, "to_tensor", functional.pil_to_tensor)
+    compare_passes(cifar(tmp_path, 8, v1.Compose(USUAL[:3])), whole=False)
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,19 @@ def test_workers_draw_earlier_and_lasting_ones_draw_one_seed(dataset, own_genera
     compare(script)
 
 
+def test_without_workers_the_samplers_settings_are_read_for_each_batch(dataset):
+    def script(kind):
+        rows, batches = list(range(ROWS)), []
+        for sampler in (data.RandomSampler(dataset), data.SubsetRandomSampler(rows), rows):
+            for batch in (loader := kind(dataset, 3, sampler=sampler)):
+                loader.batch_sampler.batch_size += 2
+                rows.reverse()
+                batches.append(batch)
+        return batches
+
+    compare(script)
+
+
 def test_loaders_that_are_zipped_draw_in_pytorchs_order(dataset):
     compare(lambda kind: list(zip(kind(dataset, 8, True), kind(dataset, 8, True), strict=True)))
 

@@ -39,7 +39,7 @@ class Patch:
         found = self._get()
         if found is not self._stock:
             # What users have put there themselves may compute anything.
-            if found is self._diverted or not is_stock(found):
+            if found is self._diverted or not is_stock(found, self._name):
                 return
             self._stock, self._own = found, self._names.get(self._name, _INHERITED)
             self._diverted = _diverted(found, self._replacement, is_wanted, self._declining)
@@ -87,8 +87,13 @@ class Patches:
         self._lock = threading.Lock()
 
 
-def is_stock(function: Any) -> bool:
-    """Whether a function is its library's own, or one of these patches in front of that."""
+def is_stock(function: Any, name: Any = None) -> bool:
+    """Whether a function is its library's own, or one of these patches in front of that.
+
+    `name` is what it goes by, since scripts also put one of a library's functions in the place of another.
+    """
+    if isinstance(name, str) and getattr(function, "__name__", None) != name:
+        return False
     # Not `__module__`, which `functools.wraps` copies.
     if (names := getattr(function, "__globals__", None)) is not None:
         return str(names.get("__name__")).startswith(_LIBRARIES)

@@ -11,10 +11,12 @@ from feedline.aliases import Array
 from feedline.columns.column import Source
 from feedline.engine.engine import Engine
 from feedline.engine.options import Options
+from feedline.order.launchers import default_threads
 from feedline.order.schedule import Listed
 from feedline.torch.recording.field import Request, Requested, render_rows
 from feedline.torch.recording.records import Original
 from feedline.torch.recording.steps import replayed
+from feedline.torch.settings import settings
 
 # Read and written.
 _MOST_PIXELS_FOR_PILLOW, _FEWEST_PIXELS_FOR_A_JOB = 8_000, 80_000
@@ -25,8 +27,8 @@ Pending = tuple[Request, Callable[[], None]]
 _requested = Requested()
 
 
-def fulfil(requests: Sequence[Request], thread_count: int) -> None:
-    """Render every request. With one thread, it is the caller's."""
+def fulfil(requests: Sequence[Request]) -> None:
+    """Render every request."""
     views: dict[Original, list[Request]] = {}
     pixels = 0
     for request in requests:
@@ -43,15 +45,18 @@ def fulfil(requests: Sequence[Request], thread_count: int) -> None:
         is_small = len(views) == 1 or pixels < _FEWEST_PIXELS_FOR_A_JOB
         requests = []  # Pillow gets what could not be decoded, so that the error is its own.
         for rows in filter(None, (files, arrays)):
-            failed = render_rows(rows) if is_small else _run_job(rows, thread_count)
+            failed = render_rows(rows) if is_small else _run_job(rows)
             requests += [request for place in sorted(failed) for request in rows[place]]
     for request in requests:
         _fulfil_with_pillow(request)
 
 
-def _run_job(rows: list[list[Request]], thread_count: int) -> dict[int, Exception]:
+def _run_job(rows: list[list[Request]]) -> dict[int, Exception]:
     """As `render_rows`, but as one batch of the engine."""
-    engine, numbers = _engine(thread_count, rows[0][0].record.original.array is None), _requested.add(rows)
+    engine, numbers = (
+        _engine(settings.threads, rows[0][0].record.original.array is None),
+        _requested.add(rows),
+    )
     try:
         errors = engine.run_now(Listed.of_batch(np.array(numbers))).errors
     finally:
@@ -62,9 +67,10 @@ def _run_job(rows: list[list[Request]], thread_count: int) -> dict[int, Exceptio
 
 
 @functools.lru_cache(4)
-def _engine(thread_count: int, for_files: bool) -> Engine:
+def _engine(threads: int | None, for_files: bool) -> Engine:
     """Shared by all loaders, which scripts make by the hundred. Files and arrays are measured apart."""
-    options = Options(threads=thread_count if thread_count > 1 else 0, cache=False, on_error="skip")
+    count = threads or default_threads()
+    options = Options(threads=count if count > 1 else 0, cache=False, on_error="skip")
     return Engine({"requests": Source(_requested, None)}, options)
 
 

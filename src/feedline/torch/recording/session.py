@@ -18,8 +18,8 @@ from feedline.torch.recording.records import Original, Record
 class Recording:
     """The state of one pass over a data set, in one process."""
 
-    def __init__(self, thread_count: int, pool: TensorPool, notes: Notes) -> None:
-        self.thread_count, self.pool, self.notes = thread_count, pool, notes
+    def __init__(self, pool: TensorPool, notes: Notes) -> None:
+        self.pool, self.notes = pool, notes
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
         self.forces_views_in_turn = False
@@ -51,7 +51,7 @@ def fulfil_early(pending: list[rendering.Pending]) -> None:
             recording.notes.add_forced([request.record for request in requests])
         for request in requests:
             _decode_if_shared(request.record, recording)
-        rendering.fulfil(requests, recording.thread_count if recording else 1)
+        rendering.fulfil(requests)
         for _, finish in pending:
             finish()
 
@@ -67,5 +67,5 @@ def _decode_if_shared(record: Record, recording: Recording | None) -> None:
         width, height = original.size
         array = np.empty((height, width, record.channels), np.uint8)
         whole = Record(original, (), original.size, "RGB" if record.channels == 3 else "L", record.channels)
-        rendering.fulfil([Request(whole, None, array.ctypes.data, True, array)], 1)
+        rendering.fulfil([Request(whole, None, array.ctypes.data, True, array)])
         original.array = array

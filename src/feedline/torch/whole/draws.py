@@ -5,35 +5,43 @@ with n = 2**24, before it divides by that.
 """
 
 import functools
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from feedline.aliases import Array
+from feedline.native.jit import brief_kernel
+from feedline.order.steps import offsets_of
 from feedline.transforms.base import Transform
 from feedline.transforms.planner import Planner
 
 UNIT = 1 << 24
-_WIDEST = 16  # The bits of a key that hold an offset.
+_FEWEST_WORDS_DRAWN = 4096
 
 
-@dataclass(frozen=True)
-class Draw:
-    """One of a sample's draws, and where it goes in the sample's key."""
+class Draw(NamedTuple):
+    """One of a sample's draws. It is a digit of the sample's key, so that the keys count up from 0."""
 
     modulus: int
-    shift: int
-    below: int | None = None
+    unit: int
+    """What a 1 in this digit is worth."""
+    below: int = -1
     """For a coin, the remainders under this are a 1, and the others a 0."""
 
     @property
-    def bits(self) -> int:
-        return _WIDEST if self.below is None else 1
+    def outcomes(self) -> int:
+        return self.modulus if self.below < 0 else 2
 
     def of(self, planner: Planner) -> Array:
-        return (planner.keys >> np.uint64(self.shift)).astype(np.int64) & (1 << self.bits) - 1
+        higher = planner.keys.view(np.int64) // self.unit
+        return higher - higher // self.outcomes * self.outcomes  # NumPy's own remainder is far slower.
+
+
+def outcomes_of(draws: tuple[Draw, ...]) -> int:
+    return math.prod(draw.outcomes for draw in draws)
 
 
 @dataclass(frozen=True)
@@ -60,24 +68,46 @@ class DrawnFlip(Transform):
 
 def words(count: int, last_modulus: int, generator: Any = None) -> Array:
     """The generator's next words, as uint32. An odd count's last is right only in its remainder."""
-    pairs = torch.empty((count + 1) // 2, dtype=torch.int64, device="cpu")
-    pairs[: count // 2].random_(-(1 << 63), None, generator=generator)
-    both = pairs.numpy().view(np.uint64)
-    drawn = np.empty(2 * len(both), np.uint32)
-    drawn[::2], drawn[1::2] = both >> np.uint64(32), both
+    pairs = torch.empty(count // 2, dtype=torch.int64, device="cpu")
+    drawn = _halves(pairs.random_(-(1 << 63), None, generator=generator).numpy(), count)
     if count % 2:
-        drawn[-2] = torch.randint(last_modulus, (), generator=generator, device="cpu").item()
-    return drawn[:count]
+        drawn[-1] = torch.randint(last_modulus, (), generator=generator, device="cpu").item()
+    return drawn
 
 
-def keys_of(draws: tuple[Draw, ...], drawn: Array) -> Array:
-    """Each sample's key, from its (samples, draws) words."""
-    keys = np.zeros(len(drawn), np.uint64)
-    for draw, column in zip(draws, drawn.T, strict=True):
-        values = column % np.uint32(draw.modulus)
-        keys |= (values if draw.below is None else values < draw.below).astype(np.uint64) << np.uint64(
-            draw.shift
-        )
+@brief_kernel
+def _halves(pairs: Array, count: int) -> Array:
+    drawn = np.empty(count, np.uint32)
+    for i in range(len(pairs)):
+        drawn[2 * i], drawn[2 * i + 1] = np.uint32(pairs[i] >> 32), np.uint32(pairs[i])
+    return drawn
+
+
+@functools.lru_cache(32)
+def _table_of(draws: tuple[Draw, ...]) -> Array:
+    return np.array(draws, np.int64).reshape(-1, 3)
+
+
+def keys_of(draws: tuple[Draw, ...], drawn: Array, count: int) -> Array:
+    """The keys of `count` samples, from their words end to end."""
+    return _keys(_table_of(draws), drawn, count)
+
+
+def drawn_keys(draws: tuple[Draw, ...], count: int) -> Array:
+    """The keys of the next `count` samples, from the global generator."""
+    if not draws:
+        return np.zeros(count, np.uint64)
+    return keys_of(draws, words(count * len(draws), draws[-1].modulus), count)
+
+
+@brief_kernel
+def _keys(draws: Array, drawn: Array, count: int) -> Array:
+    keys = np.zeros(count, np.uint64)
+    for place in range(len(draws)):
+        modulus, unit, below = np.uint32(draws[place, 0]), draws[place, 1], draws[place, 2]
+        for sample in range(count):
+            value = np.int64(drawn[sample * len(draws) + place] % modulus)
+            keys[sample] += np.uint64(unit * (value if below < 0 else np.int64(value < below)))
     return keys
 
 
@@ -117,19 +147,32 @@ class WorkerWords:
 
     def for_batches(self, counts: Array) -> Array:
         """The words of the pass's next batches, end to end, given how many each takes."""
-        workers = len(self._generators)
-        owners = ((np.arange(len(counts)) + self._batches) % workers).astype(np.uint16).repeat(counts)
+        workers, first = len(self._generators), self._batches
         self._counts.append(counts)
         self._batches += len(counts)
-        drawn = np.empty(len(owners), np.uint32)
-        for worker in range(workers):
-            own = owners == worker
-            drawn[own] = self._next(worker, int(np.count_nonzero(own)))
-        return drawn
+        if len(counts) == 1:
+            return self._next(first % workers, int(counts[0]))
+        totals = [int(counts[(worker - first) % workers :: workers].sum()) for worker in range(workers)]
+        own = [self._next(worker, total) for worker, total in enumerate(totals)]
+        return _dealt(np.concatenate(own), offsets_of(np.array(totals)), counts, first)
 
     def _next(self, worker: int, count: int) -> Array:
-        missing = count - len(self._spare[worker])
-        fresh = words(max(missing + missing % 2, 0), 1, self._generators[worker])
-        drawn = np.concatenate([self._spare[worker], fresh])
-        self._spare[worker] = drawn[count:].copy()
-        return drawn[:count]
+        spare = self._spare[worker]
+        if count > len(spare):
+            fresh = max(count - len(spare) + 1 & -2, _FEWEST_WORDS_DRAWN)
+            spare = np.concatenate([spare, words(fresh, 1, self._generators[worker])])
+        self._spare[worker] = spare[count:]
+        return spare[:count]
+
+
+@brief_kernel
+def _dealt(words: Array, starts: Array, counts: Array, first: int) -> Array:
+    """Each worker's `words` begin at its place in `starts`. Batch `first + i` takes `counts[i]` of its worker's."""
+    dealt, end = np.empty_like(words), 0
+    for batch in range(len(counts)):
+        worker = (first + batch) % (len(starts) - 1)
+        for i in range(counts[batch]):
+            dealt[end + i] = words[starts[worker] + i]
+        starts[worker] += counts[batch]
+        end += counts[batch]
+    return dealt

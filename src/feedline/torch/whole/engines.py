@@ -31,7 +31,6 @@ from feedline.torch.recording.widening import widen
 from feedline.torch.settings import settings
 from feedline.torch.stock import picked
 from feedline.torch.whole.chains import StockChain
-from feedline.transforms.planner import BYTES, Planner, Shapes
 from feedline.transforms.translation import Steps
 from feedline.transforms.translation_rules import Untranslatable
 
@@ -81,12 +80,9 @@ def images_of(engine: Engine, chain: StockChain, schedule: Schedule) -> Iterator
 
 def rendered_here(stack: Array, rows: Array, chain: StockChain, keys: Array, pool: TensorPool) -> Any:
     """One batch of (N, H, W, C) bytes that is too small for a job to pay."""
-    pixels = Pixels.of_stack(stack, rows)
-    planner = Planner(keys, Shapes(pixels.table[:, -2:], pixels.channels, BYTES))
-    planner.apply(chain.steps)
-    plan = planner.finish(np.dtype(chain.dtype))
+    pool.begin_batch()
     images = pool.empty((len(rows), *chain.result_shape), getattr(torch, chain.dtype))
-    render(plan, pixels, Target(_addresses(images), chain.dtype, interleaved=False))
+    render(chain.plan(keys), Pixels.of_stack(stack, rows), Target(_addresses(images), chain.dtype, False))
     return _widened(images, chain, pool)
 
 
@@ -161,7 +157,8 @@ def _stamp(path: Any) -> int:
 
 
 def _addresses(batch: Any) -> Array:
-    return np.arange(len(batch)) * (batch.nbytes // len(batch)) + batch.data_ptr()
+    start, length = batch.data_ptr(), batch.nbytes
+    return np.arange(start, start + length, length // batch.shape[0])
 
 
 def _widened(images: Any, chain: StockChain, pool: TensorPool) -> Any:

@@ -1,39 +1,82 @@
-"""Without workers: each batch is made when it is asked for, from the data set and generator as they then are."""
+"""Batches made when they are asked for, from the data set and the global generator as they then are."""
 
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+import torch
+from torch.utils.data._utils.pin_memory import pin_memory
+from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
-from feedline.torch.memory import TensorPool
+from feedline.aliases import Array
+from feedline.torch.collation import is_default
+from feedline.torch.fetching import RecordingFetcher
 from feedline.torch.stock import whole_numbers
-from feedline.torch.whole import draws
-from feedline.torch.whole.row_map import holder_of
+from feedline.torch.whole.row_map import Nested
+from feedline.torch.whole.sampling import batches_in_turn
 from feedline.transforms.translation_rules import Untranslatable
-
-# For fewer samples, looking at the data set costs more than calling it.
-_FEWEST_SAMPLES = 4
 
 
 class WholeFetcher:
-    """It takes the place of a fetcher in PyTorch's iterator, so the sampler is asked exactly as ever."""
+    """It takes the place of a fetcher of PyTorch's, in the loop's process or in a worker."""
 
-    def __init__(self, dataset: Any, otherwise: Any, pool: TensorPool) -> None:
-        self._dataset, self._otherwise, self._pool = dataset, otherwise, pool
-        self._is_stock = True
+    def __init__(self, recorded: RecordingFetcher) -> None:
+        """`recorded` fetches what this cannot. Raises Untranslatable."""
+        self._dataset, self._pool, self._recorded = (
+            recorded.pytorchs.dataset,
+            recorded.recording.pool,
+            recorded,
+        )
+        self._needs_samples = not is_default(recorded.collate_fn)
+        nested = Nested(self._dataset, self._needs_samples)
+        self.holder = nested.holder
+        self._nested: Nested | None = nested
 
     def fetch(self, indices: Any) -> Any:
-        if self._is_stock and (rows := whole_numbers(indices)) is not None and len(rows) >= _FEWEST_SAMPLES:
-            try:
-                return self._batch(rows)
-            except Untranslatable:
-                self._is_stock = False
-        return self._otherwise.fetch(indices)
+        rows = whole_numbers(indices)
+        return self._recorded.fetch(indices) if rows is None or not len(rows) else self.batch(rows, indices)
 
-    def _batch(self, asked: Any) -> list[Any]:
-        holder, rows = holder_of(self._dataset, asked)
-        keys = np.zeros(len(rows), np.uint64)
-        if holder.draws:
-            drawn = draws.words(len(rows) * len(holder.draws), holder.draws[-1].modulus)
-            keys = draws.keys_of(holder.draws, drawn.reshape(len(rows), -1))
-        self._pool.begin_batch()
-        return holder.batch(rows, keys, self._pool)
+    def batch(self, rows: Array, indices: Any = None) -> Any:
+        """`indices` are the sampler's own, where it has given other things than a list of `rows`."""
+        nested = self._nested
+        if nested is not None and not nested.is_current():
+            try:
+                nested = self._nested = Nested(self._dataset, self._needs_samples)
+            except Untranslatable:
+                nested = self._nested = None
+        if nested is not None:
+            make = nested.holder.samples if self._needs_samples else nested.holder.batch
+            try:
+                made = make(nested.locate(rows), self._pool)
+            except IndexError:
+                pass
+            else:
+                return self._recorded.collated([made]) if self._needs_samples else self._recorded.sent(made)
+        return self._recorded.fetch(rows.tolist() if indices is None else indices)
+
+
+def in_bulk(recorded: RecordingFetcher) -> WholeFetcher | None:
+    """For a stock data set, a fetcher to put in front of `recorded`."""
+    if not recorded.pytorchs.auto_collation or not torch.empty(0).is_cpu:
+        return None
+    try:
+        return WholeFetcher(recorded)
+    except Untranslatable:
+        return None
+
+
+class WholeIterator(_SingleProcessDataLoaderIter):
+    """PyTorch's iterator without workers, less its Python for each row, which takes longer than a small batch."""
+
+    _dataset_fetcher: Any
+
+    def __init__(self, loader: Any, fetcher: WholeFetcher) -> None:
+        super().__init__(loader)
+        self._dataset_fetcher = fetcher
+        self._make: Callable[[Any], Any] = fetcher.fetch
+        if (batches := batches_in_turn(loader.batch_sampler)) is not None:
+            self._sampler_iter, self._make = batches, fetcher.batch
+
+    def __next__(self) -> Any:
+        batch = self._make(next(self._sampler_iter))
+        self._num_yielded += 1
+        return pin_memory(batch) if self._pin_memory else batch

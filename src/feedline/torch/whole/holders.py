@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,22 @@ import torch
 from feedline.aliases import Array
 from feedline.columns.dense import DenseColumn
 from feedline.engine.engine import Engine
+from feedline.native.jit import brief_kernel
 from feedline.order.schedule import Listed
 from feedline.torch.memory import SMALL_BYTES, TensorPool
 from feedline.torch.stock import as_array, attribute, origin, picked, whole_numbers
 from feedline.torch.whole import engines
-from feedline.torch.whole.chains import StockChain, chain_of
-from feedline.torch.whole.draws import Draw
+from feedline.torch.whole.chains import StockChain, chain_of, looks_at_chain
+from feedline.torch.whole.draws import Draw, drawn_keys
+from feedline.torch.whole.watching import Look
 from feedline.transforms.translation_rules import Untranslatable
 
 _VISION = "torchvision.datasets."
 # Batches up to this size are gathered by the loop's own thread, a few at a time, so that they stay in its cache.
 _LARGEST_GATHERED_HERE = 4 << 20
 _BYTES_GATHERED_AT_ONCE = 1 << 20
-_MOST_VALUES_RENDERED_HERE = 3 << 20
+_MOST_VALUES_RENDERED_HERE = 2 << 20
+_INT64 = frozenset({int, np.int64})
 _MOST_BYTES_COPIED = 1 << 30
 
 
@@ -36,10 +39,6 @@ class Holder(ABC):
     """What each sample takes from PyTorch's generator."""
     kind: Hashable
     """Equal for holders whose samples can share a batch."""
-
-    @abstractmethod
-    def batch(self, rows: Array, keys: Array, pool: TensorPool) -> list[Any]:
-        """One batch, from the data set as it is now."""
 
     @abstractmethod
     def fork(self, rows: Array, is_lasting: bool) -> Array:
@@ -59,7 +58,28 @@ class Holder(ABC):
     def explain(self) -> str: ...
 
 
-class TensorHolder(Holder):
+class InMemory(Holder):
+    """One that can also make a batch at the moment when it is asked for."""
+
+    gives_samples = False
+
+    @abstractmethod
+    def batch(self, rows: Array, pool: TensorPool) -> list[Any]:
+        """One batch, from the values as they are now, with draws from the global generator.
+
+        Raises IndexError, before any draw, for rows that it leaves to the data set.
+        """
+
+    def samples(self, rows: Array, pool: TensorPool) -> list[Any]:
+        """Likewise, what a `collate_fn` takes, if it `gives_samples`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def looks(self) -> Iterable[Look]:
+        """At all that this holder has gone by, besides the data set's own attributes."""
+
+
+class TensorHolder(InMemory):
     """A TensorDataset."""
 
     def __init__(self, dataset: Any) -> None:
@@ -69,17 +89,29 @@ class TensorHolder(Holder):
                 raise Untranslatable(f"{type(dataset).__name__} holds other things than dense tensors")
             _check_length(dataset, tensor)
         self.kind = tuple((tensor.dtype, tensor.shape[1:]) for tensor in self._tensors)
+        self._are_on_cpu = all(tensor.is_cpu for tensor in self._tensors)
+        self._largest_row = max(tensor.nbytes // max(len(tensor), 1) for tensor in self._tensors)
 
-    def batch(self, rows: Array, keys: Array, pool: TensorPool) -> list[Any]:
-        chosen, batch = torch.from_numpy(rows), []
-        for tensor in self._tensors:
-            is_large = tensor.nbytes // len(tensor) * len(rows) > SMALL_BYTES
-            if is_large and tensor.is_cpu and not tensor.requires_grad:
-                selected = pool.empty((len(rows), *tensor.shape[1:]), tensor.dtype)
-                batch.append(torch.index_select(tensor, 0, chosen, out=selected))
-            else:
-                batch.append(tensor.index_select(0, chosen if tensor.is_cpu else chosen.to(tensor.device)))
-        return batch
+    def batch(self, rows: Array, pool: TensorPool) -> list[Any]:
+        chosen = torch.from_numpy(rows)
+        if self._are_on_cpu and len(rows) * self._largest_row <= SMALL_BYTES:
+            try:
+                return [tensor.index_select(0, chosen) for tensor in self._tensors]
+            except RuntimeError:  # What PyTorch raises for a bad row depends on the tensor's shape.
+                raise IndexError from None
+        _check_rows(rows, len(self._tensors[0]))
+        pool.begin_batch()
+        return [
+            torch.index_select(
+                tensor, 0, chosen, out=pool.empty((len(rows), *tensor.shape[1:]), tensor.dtype)
+            )
+            if tensor.is_cpu and not tensor.requires_grad
+            else tensor.index_select(0, chosen.to(tensor.device))
+            for tensor in self._tensors
+        ]
+
+    def looks(self) -> Iterable[Look]:
+        return [self._dataset.tensors.__iter__]
 
     def fork(self, rows: Array, is_lasting: bool) -> Array:
         self._arrays = {f"tensor{i}": _copied(tensor, rows) for i, tensor in enumerate(self._tensors)}
@@ -147,7 +179,7 @@ class ImageHolder(Holder):
         """A sequence of them, just as `__getitem__` gives them."""
 
 
-class Cifar(ImageHolder):
+class Cifar(ImageHolder, InMemory):
     _labels_name = "targets"
 
     def __init__(self, dataset: Any) -> None:
@@ -162,25 +194,46 @@ class Cifar(ImageHolder):
             raise Untranslatable(f"{type(dataset).__name__}.{self._labels_name} is shorter than its data")
         self._pixels = pixels if pixels.ndim == 4 else pixels[..., None]
         super().__init__(dataset, self._pixels.shape[1:])
+        self.gives_samples = self._chain.gives_plain_samples
 
-    def batch(self, rows: Array, keys: Array, pool: TensorPool) -> list[Any]:
-        labels = self.label_array(rows)
-        return [
-            self._images(rows, keys, pool),
-            torch.utils.data.default_collate(self.labels(rows))
-            if labels is None
-            else torch.from_numpy(labels).clone(),
-        ]
+    def batch(self, rows: Array, pool: TensorPool) -> list[Any]:
+        _check_rows(rows, len(self._pixels))
+        labels = self.labels(rows)
+        images = self._images(rows, pool)
+        are_plain = _are_int64(labels)
+        return [images, torch.tensor(labels) if are_plain else torch.utils.data.default_collate(labels)]
 
-    def _images(self, rows: Array, keys: Array, pool: TensorPool) -> Any:
-        chain = self._chain
-        if len(rows) * math.prod(chain.result_shape) <= _MOST_VALUES_RENDERED_HERE:
+    def samples(self, rows: Array, pool: TensorPool) -> list[Any]:
+        _check_rows(rows, len(self._pixels))
+        labels = self.labels(rows)
+        return list(zip(self._images(rows, pool).unbind(), labels, strict=True))
+
+    def looks(self) -> Iterable[Look]:
+        return looks_at_chain(self._dataset.transform)
+
+    def batches(self, schedule: Listed) -> Iterator[Any]:
+        """A sampler that is asked for one batch at a time gives runs that are too short for a job to pay."""
+        if not self._is_small(len(schedule.rows)):
+            return super().batches(schedule)
+        picks = map(schedule.picks, range(schedule.steps), itertools.count(1))
+        return (
+            engines.rendered_here(self._pixels, each.rows, self._chain, each.keys, self._pool)
+            for each in picks
+        )
+
+    def _is_small(self, count: int) -> bool:
+        return count * math.prod(self._chain.result_shape) <= _MOST_VALUES_RENDERED_HERE
+
+    def _images(self, rows: Array, pool: TensorPool) -> Any:
+        chain, keys = self._chain, drawn_keys(self.draws, len(rows))
+        if self._is_small(len(rows)):
             return engines.rendered_here(self._pixels, rows, chain, keys, pool)
         engine = engines.for_arrays(self._dataset, {"image": self._pixels}, chain.steps, chain.dtype, False)
         (images,) = engines.images_of(engine, chain, Listed.of_batch(rows, keys))
         return images
 
     def fork(self, rows: Array, is_lasting: bool) -> Array:
+        self._pool = TensorPool()
         self._is_copy = is_lasting  # For a single pass, copying the pixels would cost more than the pass.
         if not is_lasting:
             return super().fork(rows, is_lasting)
@@ -264,9 +317,6 @@ class Folder(ImageHolder):
             raise Untranslatable(f"{type(dataset).__name__} has a loader of its own")
         _check_length(dataset, self._stored)
 
-    def batch(self, rows: Array, keys: Array, pool: TensorPool) -> list[Any]:
-        raise Untranslatable("without workers, each file is read as it is asked for")
-
     def begin_pass(self, rows: Array, pin_memory: bool) -> None:
         chain = self._chain
         self._engine = engines.for_files(
@@ -306,8 +356,22 @@ def _copied(values: Any, rows: Array) -> Array:
     return array[rows]
 
 
+def _are_int64(labels: Any) -> bool:
+    return _INT64.issuperset(map(type, labels))
+
+
 def _as_int64(labels: Any) -> Array | None:
-    return whole_numbers(labels) if set(map(type, labels)) <= {int, np.int64} else None
+    return whole_numbers(labels) if _are_int64(labels) else None
+
+
+def _check_rows(rows: Array, length: int) -> None:
+    if not _are_within(rows, length):
+        raise IndexError
+
+
+@brief_kernel
+def _are_within(rows: Array, length: int) -> bool:
+    return len(rows) > 0 and rows.min() >= 0 and rows.max() < length
 
 
 def _check_length(dataset: Any, contents: Any) -> None:

@@ -90,19 +90,18 @@ class WholePass:
 
     def _keys(self, batches: Batches) -> Array:
         """What the workers would draw for each sample."""
-        row_map, keys = self._row_map, np.zeros(len(batches.rows), np.uint64)
-        holders = row_map.holders
-        rows = None if batches.rows.dtype == object else wrapped(batches.rows, len(row_map.rows))
+        row_map, holders, rows = self._row_map, self._row_map.holders, None
+        if row_map.owners is not None and batches.rows.dtype != object:
+            rows = wrapped(batches.rows, len(row_map.rows))
         if rows is None or row_map.owners is None:
             draws = holders[0].draws
-            drawn = self._words.for_batches(batches.counts * len(draws))
-            return keys_of(draws, drawn.reshape(len(keys), len(draws)))
-        owners = row_map.owners[rows]
+            return keys_of(draws, self._words.for_batches(batches.counts * len(draws)), len(batches.rows))
+        owners, keys = row_map.owners[rows], np.zeros(len(rows), np.uint64)
         starts = offsets_of(np.array([len(holder.draws) for holder in holders])[owners])
         drawn = self._words.for_batches(np.diff(starts[offsets_of(batches.counts)]))
         for draws in {holder.draws for holder in holders} - {()}:
             at = np.flatnonzero(np.array([holder.draws == draws for holder in holders])[owners])
-            keys[at] = keys_of(draws, drawn[starts[at, None] + np.arange(len(draws))])
+            keys[at] = keys_of(draws, drawn[(starts[at, None] + np.arange(len(draws))).ravel()], len(at))
         return keys
 
     def _begin_run(self) -> None:

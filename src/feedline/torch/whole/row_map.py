@@ -8,7 +8,8 @@ import numpy as np
 from feedline.aliases import Array
 from feedline.order.steps import offsets_of
 from feedline.torch.stock import attribute, origin, whole_numbers, wrapped
-from feedline.torch.whole.holders import HOLDERS, Holder
+from feedline.torch.whole.holders import HOLDERS, Holder, InMemory
+from feedline.torch.whole.watching import Watch, looks_at
 from feedline.transforms.translation_rules import Untranslatable
 
 _SUBSET, _CONCAT = "torch.utils.data.dataset.Subset.", "torch.utils.data.dataset.ConcatDataset."
@@ -49,15 +50,31 @@ class RowMap:
             holder.begin_pass(rows, pin_memory)
 
 
-def holder_of(dataset: Any, asked: Array) -> tuple[Holder, Array]:
-    """The one data set that holds all the rows asked for, as it is now, and those rows there."""
-    _getter(dataset)
-    rows = wrapped(asked, len(dataset))
-    found = [] if rows is None else list(_walk(dataset, rows, rows))
-    if len(found) != 1:
-        raise Untranslatable("a batch does not lie within one data set")
-    inner, rows, _ = found[0]
-    return HOLDERS[_getter(inner)](inner), rows
+class Nested:
+    """The one holder inside any number of Subsets, whose rows are looked up anew for each batch."""
+
+    def __init__(self, dataset: Any, needs_samples: bool) -> None:
+        """Raises Untranslatable unless it can give batches, or what a `collate_fn` takes."""
+        self._indices, looks = [], []
+        while (getter := _getter(dataset)).startswith(_SUBSET):
+            self._indices.append(attribute(dataset, "indices"))
+            looks += looks_at(dataset, "__getitem__")
+            dataset = attribute(dataset, "dataset")
+        holder = HOLDERS[getter](dataset) if getter in HOLDERS else None
+        if not isinstance(holder, InMemory) or (needs_samples and not holder.gives_samples):
+            raise Untranslatable("its batches cannot be made one at a time in bulk")
+        self.holder = holder
+        self.is_current = Watch(
+            [*looks, *looks_at(dataset, "__getitem__"), *self.holder.looks()]
+        ).sees_no_change
+
+    def locate(self, rows: Array) -> Array:
+        """In the holder. Raises IndexError for what it leaves to the data set."""
+        for indices in self._indices:
+            if (inner := whole_numbers(indices, rows)) is None:
+                raise IndexError
+            rows = inner
+        return rows
 
 
 def grouped(owners: Array) -> Iterator[tuple[int, Array]]:

@@ -44,20 +44,44 @@ class Batches(NamedTuple):
 
 def batches_of(batch_sampler: Any) -> Iterator[Batches]:
     """Like `iter(batch_sampler)`. Asking for several batches has the effects of asking for the first."""
-    if origin(getattr(type(batch_sampler), "__iter__", None)) == _SAMPLERS + "BatchSampler.__iter__":
+    if _is_stock(batch_sampler):
         sampler = batch_sampler.sampler
-        draw = _DRAWS.get(origin(getattr(type(sampler), "__iter__", None)))
+        draw = _draw_of(sampler)
         if draw is None and (rows := whole_numbers(sampler)) is not None:
             draw = functools.partial(_listed, rows)
         if draw is not None:
-            runs = draw(sampler)
-            seen = getattr(sampler, "generator", None) is not None and draw is _random
-            return _batched(
-                runs, batch_sampler.batch_size, batch_sampler.drop_last, 0 if seen else _ROWS_AT_ONCE
-            )
+            is_seen = getattr(sampler, "generator", None) is not None and draw is _random
+            least = 0 if is_seen else _ROWS_AT_ONCE
+            return _batched(draw(sampler), batch_sampler.batch_size, batch_sampler.drop_last, least)
     if type(batch_sampler) in (list, tuple):
         return iter([Batches.joined(list(map(_single, batch_sampler)))] if batch_sampler else [])
     return map(_single, batch_sampler)
+
+
+def batches_in_turn(batch_sampler: Any) -> Iterator[Array] | None:
+    """Like `iter(batch_sampler)`, with nothing read ahead. None where that would need the sampler's own code."""
+    draw = _draw_of(batch_sampler.sampler) if _is_stock(batch_sampler) else None
+    return None if draw in (None, _random_subset) else _in_turn(draw(batch_sampler.sampler), batch_sampler)
+
+
+def _is_stock(batch_sampler: Any) -> bool:
+    return origin(getattr(type(batch_sampler), "__iter__", None)) == _SAMPLERS + "BatchSampler.__iter__"
+
+
+def _draw_of(sampler: Any) -> Any:
+    return _DRAWS.get(origin(getattr(type(sampler), "__iter__", None)))
+
+
+def _in_turn(runs: Iterator[Array], batch_sampler: Any) -> Iterator[Array]:
+    held, start = np.empty(0, np.int64), 0
+    while True:
+        size = batch_sampler.batch_size
+        while len(held) - start < size and (run := next(runs, None)) is not None:
+            held, start = np.concatenate([held[start:], run]), 0
+        rows = held[start : (start := start + size)]
+        if len(rows) < (size if batch_sampler.drop_last else 1):
+            return
+        yield rows
 
 
 def _single(batch: Any) -> Batches:
