@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 import feedline as fl
 from feedline import transforms as T
 from feedline.cli.app import app
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.formats import write_folder
+from tests.support.pictures import encoded, picture
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])

@@ -11,7 +11,8 @@ import pytest
 
 import feedline as fl
 from feedline import catalog
-from tests.support.mirror import idx_bytes, put, tarred, unchecked, with_downloads, zipped
+from tests.support.formats import write_folder, zipped
+from tests.support.mirror import idx_bytes, tarred, unchecked, with_downloads
 
 IMAGES, LABELS = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"
 WIKITEXT = {f"wikitext-2/wiki.{split}.tokens": b" a <unk> b \n" for split in ("train", "valid", "test")}
@@ -98,8 +99,8 @@ def test_another_form_is_tried_when_the_first_has_gone(server, tmp_path):
 
 
 def test_only_what_is_missing_is_fetched(mnist, server, tmp_path):
-    put(tmp_path / "MNIST" / "raw", {IMAGES: server.files[IMAGES]})
-    put(tmp_path / "mnist", {f".{LABELS}.0123456789ab.partial": b"left by a kill"})
+    write_folder(tmp_path / "MNIST" / "raw", {IMAGES: server.files[IMAGES]})
+    write_folder(tmp_path / "mnist", {f".{LABELS}.0123456789ab.partial": b"left by a kill"})
     for _ in range(2):
         assert len(fl.load(mnist, "test", tmp_path, mirror=server.url())) == 3
     assert server.requests == [f"/good/{LABELS}"]

@@ -14,7 +14,8 @@ from PIL import Image
 import feedline as fl
 from feedline import catalog
 from feedline.catalog import federated
-from tests.support.mirror import idx_bytes, put, tarred, unchecked, zipped
+from tests.support.formats import write_folder, zipped
+from tests.support.mirror import idx_bytes, tarred, unchecked
 
 EMNIST = ("byclass", "bymerge", "balanced", "letters", "digits", "mnist")
 STORED = np.random.default_rng(0).integers(256, size=(3, 28, 28), dtype=np.uint8)
@@ -33,7 +34,7 @@ def emnist_files(variant, folder, packed):
 @pytest.mark.parametrize("variant", EMNIST)
 def test_emnist_is_upright_or_as_torchvision_has_it(tmp_path, variant):
     torchvision = pytest.importorskip("torchvision")
-    put(tmp_path, emnist_files(variant, "EMNIST/raw", packed=False))
+    write_folder(tmp_path, emnist_files(variant, "EMNIST/raw", packed=False))
     theirs = torchvision.datasets.EMNIST(tmp_path, variant)
     stored = fl.load(f"emnist-{variant}", root=tmp_path, upright=False)
     assert np.array_equal(stored.column("image"), theirs.data)
@@ -66,10 +67,10 @@ def jpeg(level):
 
 def test_imagenet_has_one_class_map(tmp_path):
     names = ["train/n01/a.JPEG", "train/n02/a.JPEG", "train/n03/a.JPEG", "val/n02/a.JPEG", "val/n03/a.JPEG"]
-    put(tmp_path / "flowers", {"train/rose/a.jpg": jpeg(0)})
+    write_folder(tmp_path / "flowers", {"train/rose/a.jpg": jpeg(0)})
     with pytest.raises(FileNotFoundError, match="Put train/ in"):
         fl.load("imagenet", root=tmp_path)
-    folder = put(tmp_path / "ILSVRC" / "Data" / "CLS-LOC", dict.fromkeys(names, jpeg(0)))
+    folder = write_folder(tmp_path / "ILSVRC" / "Data" / "CLS-LOC", dict.fromkeys(names, jpeg(0)))
     validation = fl.load("imagenet", "validation", tmp_path)
     assert validation.column("label").tolist() == [1, 2]
     assert validation.classes == fl.load("imagenet", root=folder).classes == ["n01", "n02", "n03"]
@@ -89,7 +90,7 @@ def test_federated_emnist_falls_back_to_the_hdf5_archive(server, tmp_path):
     server.files["fed_emnist.tar.bz2"] = tarred(members, "bz2")
     train = fl.load(unchecked("federated-emnist"), root=tmp_path, mirror=server.url())
     assert (train[1].client, train.classes[train[1].label]) == ("f0000_14", "z")
-    put(tmp_path, {"fed_cifar100_train.h5": members["fed_emnist_train.h5"]})
+    write_folder(tmp_path, {"fed_cifar100_train.h5": members["fed_emnist_train.h5"]})
     with pytest.raises(fl.DataError, match="is not federated-cifar100"):
         fl.load("federated-cifar100", root=tmp_path)
 
@@ -146,13 +147,13 @@ def test_landmarks_photographs_are_not_fetched_unasked(server, tmp_path):
         fl.load(unchecked("landmarks-160k"), root=tmp_path, mirror=server.url())
     catalog.download(unchecked("landmarks-160k"), tmp_path, mirror=server.url())
     assert server.requests == ["/good/landmarks-user-160k.zip"]
-    put(tmp_path / "gldv2", {"train/0/0/0/00000000000000e1.jpg": jpeg(200)})
+    write_folder(tmp_path / "gldv2", {"train/0/0/0/00000000000000e1.jpg": jpeg(200)})
     row = fl.load("landmarks-160k", root=tmp_path)[0]
     assert (row.image.mean(), row.label, row.client) == (200, 5, "7")
 
 
 def test_landmarks_photographs_on_request(server, tmp_path):
-    put(tmp_path, LANDMARKS)
+    write_folder(tmp_path, LANDMARKS)
     shards = [
         {"0/0/0/00000000000000e1.jpg": jpeg(9), "0/0/0/other.jpg": b""},
         {"a/b/c/abcdef0123456789.jpg": jpeg(99)},

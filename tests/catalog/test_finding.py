@@ -6,7 +6,8 @@ import pytest
 
 import feedline as fl
 from feedline import catalog
-from tests.support.mirror import idx_bytes, put, tarred, zipped
+from tests.support.formats import write_folder, zipped
+from tests.support.mirror import idx_bytes, tarred
 
 FIRST_LABELS = {
     "mnist": [5, 0, 4, 1, 9, 2, 1, 3],
@@ -55,7 +56,7 @@ def test_every_entry_is_reachable_and_says_what_is_missing(tmp_path):
 def test_torchvisions_folders_under_one_root(tmp_path):
     folders = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
     for label, folder in enumerate(folders.values()):
-        put(tmp_path / folder / "raw", idx_pair([label], ""))
+        write_folder(tmp_path / folder / "raw", idx_pair([label], ""))
     assert [labels_of(name, tmp_path) for name in folders] == [[0], [1], [2]]
     assert labels_of("kmnist", tmp_path / "KMNIST" / "raw") == [2]
     assert fl.load("fashion-mnist", root=tmp_path).classes[1] == "Trouser"
@@ -64,7 +65,7 @@ def test_torchvisions_folders_under_one_root(tmp_path):
 @pytest.mark.parametrize("folder", ["", "downloads/old"])
 @pytest.mark.parametrize("held", FIRST_LABELS)
 def test_lookalikes_are_told_apart_by_content(tmp_path, held, folder):
-    put(tmp_path / folder, idx_pair(FIRST_LABELS[held]))
+    write_folder(tmp_path / folder, idx_pair(FIRST_LABELS[held]))
     assert labels_of(held, tmp_path) == FIRST_LABELS[held]
     for other in FIRST_LABELS.keys() - {held}:
         with pytest.raises(FileNotFoundError, match=f"but holds {held}"):
@@ -72,15 +73,15 @@ def test_lookalikes_are_told_apart_by_content(tmp_path, held, folder):
 
 
 def test_unknown_content_counts_in_the_root_but_not_in_anothers_folder(tmp_path):
-    assert labels_of("kmnist", put(tmp_path / "mine", idx_pair([3]))) == [3]
-    put(tmp_path / "MNIST" / "raw", idx_pair([4]))
+    assert labels_of("kmnist", write_folder(tmp_path / "mine", idx_pair([3]))) == [3]
+    write_folder(tmp_path / "MNIST" / "raw", idx_pair([4]))
     for root in (tmp_path, tmp_path / "MNIST" / "raw"):
         with pytest.raises(FileNotFoundError, match="not named after kmnist"):
             labels_of("kmnist", root)
 
 
 def test_a_deliberate_stand_in_loads_with_a_warning(tmp_path):
-    put(tmp_path / "MNIST" / "raw", idx_pair(FIRST_LABELS["fashion-mnist"]))
+    write_folder(tmp_path / "MNIST" / "raw", idx_pair(FIRST_LABELS["fashion-mnist"]))
     with pytest.warns(UserWarning, match="holds fashion-mnist"):
         assert labels_of("mnist", tmp_path)[0] == 9
 
@@ -91,14 +92,16 @@ def test_debians_fashion_mnist_has_other_hashes_and_the_stated_statistics(fashio
     shares, levels = np.bincount(pixels[::4].ravel()) / pixels[::4].size, np.arange(256) / 255
     mean = shares @ levels
     assert (mean, np.sqrt(shares @ (levels - mean) ** 2)) == pytest.approx(entry.mean + entry.std, abs=2e-3)
-    put(tmp_path, {path.name: path.read_bytes() for path in fashion_mnist.glob("t10k*")})
+    write_folder(tmp_path, {path.name: path.read_bytes() for path in fashion_mnist.glob("t10k*")})
     with pytest.raises(FileNotFoundError, match="holds fashion-mnist"):
         labels_of("mnist", tmp_path, "test")
 
 
 def test_the_real_mnist_as_unzipping_tools_leave_it(real_data, tmp_path):
     for path in (real_data / "mnist").glob("t10k*"):
-        put(tmp_path / "archive", {path.stem.replace("-idx", ".idx"): gzip.decompress(path.read_bytes())})
+        write_folder(
+            tmp_path / "archive", {path.stem.replace("-idx", ".idx"): gzip.decompress(path.read_bytes())}
+        )
     assert labels_of("mnist", tmp_path, "test")[:8] == [7, 2, 1, 0, 4, 1, 4, 9]
 
 
@@ -107,7 +110,7 @@ def test_the_real_mnist_as_unzipping_tools_leave_it(real_data, tmp_path):
 )
 def test_files_are_checked_by_structure(tmp_path, files, fault):
     with pytest.raises(fl.DataError, match=f"is not mnist: .*{fault}"):
-        labels_of("mnist", put(tmp_path, files))
+        labels_of("mnist", write_folder(tmp_path, files))
 
 
 def cifar_batch(*labels, keys=("labels",)):
@@ -125,8 +128,8 @@ def test_cifar_as_torchvision_and_paddle_leave_it(tmp_path):
         "cifar-10-python.tar.gz": tarred(CIFAR10, "gz"),
         "cifar-100-python.tar.gz": tarred(CIFAR100, "gz"),
     }
-    put(tmp_path / "paddle" / "dataset" / "cifar", tarballs)
-    for root in (tmp_path / "paddle", put(tmp_path / "torch", CIFAR10 | CIFAR100)):
+    write_folder(tmp_path / "paddle" / "dataset" / "cifar", tarballs)
+    for root in (tmp_path / "paddle", write_folder(tmp_path / "torch", CIFAR10 | CIFAR100)):
         before = sorted(root.rglob("*"))
         assert labels_of("cifar10", root) == [1, 2, 3, 4, 5]
         hundred = fl.load("cifar100", root=root, download=False)
@@ -135,7 +138,7 @@ def test_cifar_as_torchvision_and_paddle_leave_it(tmp_path):
 
 
 def test_the_root_may_be_the_archive_itself(tmp_path):
-    put(tmp_path, {"mine.tgz": tarred(CIFAR10, "gz"), "notes.txt": b""})
+    write_folder(tmp_path, {"mine.tgz": tarred(CIFAR10, "gz"), "notes.txt": b""})
     assert labels_of("cifar10", tmp_path / "mine.tgz") == [1, 2, 3, 4, 5]
     with pytest.raises(fl.DataError, match="is not cifar100"):
         labels_of("cifar100", tmp_path / "mine.tgz")
@@ -154,7 +157,7 @@ def wikitext(folder, train, valid=b"b new\n"):
 
 
 def test_every_split_uses_the_training_vocabulary(tmp_path):
-    put(tmp_path, wikitext("wikitext-2/", b"a <unk> b\n") | wikitext("wikitext-103/", b"b <unk>\n"))
+    write_folder(tmp_path, wikitext("wikitext-2/", b"a <unk> b\n") | wikitext("wikitext-103/", b"b <unk>\n"))
     valid = fl.text.load("wikitext2", "validation", tmp_path)
     assert (valid.tokens.tolist(), len(valid.vocab)) == ([2, 1, 3], 4)
     assert valid.vocab == fl.text.load_vocabulary("wikitext-2", tmp_path)
@@ -169,7 +172,7 @@ def test_a_split_without_its_training_file_needs_a_vocabulary(real_data):
 
 
 def test_other_text_is_not_taken_for_wikitext(tmp_path):
-    put(tmp_path, wikitext("", b"a\n" * 36_718) | {"train.txt": b"my own text"})
+    write_folder(tmp_path, wikitext("", b"a\n" * 36_718) | {"train.txt": b"my own text"})
     assert len(fl.text.load("wikitext-2", root=tmp_path, download=False)) == 2 * 36_718
     with pytest.raises(FileNotFoundError, match="holds wikitext-2"):
         fl.text.load("wikitext-103", root=tmp_path, download=False)
@@ -177,7 +180,8 @@ def test_other_text_is_not_taken_for_wikitext(tmp_path):
 
 def test_archives_unpack_into_a_cache_that_mends_itself(tmp_path, cache_folder, monkeypatch):
     archive = (
-        put(tmp_path, {"wikitext-2-v1.zip": zipped(wikitext("wikitext-2/", b"a b\n"))}) / "wikitext-2-v1.zip"
+        write_folder(tmp_path, {"wikitext-2-v1.zip": zipped(wikitext("wikitext-2/", b"a b\n"))})
+        / "wikitext-2-v1.zip"
     )
     [unpacked] = catalog.files("wikitext-2", "train", tmp_path)
     assert unpacked.is_relative_to(cache_folder)

@@ -7,8 +7,9 @@ import pytest
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.formats import write_folder
 from tests.support.loaders import bytes_of, run_script
-from tests.support.pictures import encoded, picture, upright, write_folder
+from tests.support.pictures import encoded, picture, upright
 
 pytestmark = pytest.mark.kernels
 

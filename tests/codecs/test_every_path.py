@@ -9,8 +9,9 @@ from PIL import Image, ImageFile
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.formats import write_folder
 from tests.support.loaders import bytes_of
-from tests.support.pictures import encoded, picture, upright, write_folder
+from tests.support.pictures import encoded, picture, upright
 
 pytestmark = pytest.mark.kernels
 

@@ -7,7 +7,7 @@ import pytest
 from feedline.columns import budget
 from feedline.columns.budget import available_memory, cache_budget
 from feedline.columns.pixel_store import PixelStore
-from tests.support.pictures import write_folder
+from tests.support.formats import write_folder
 
 
 def test_sizes_and_mistakes():

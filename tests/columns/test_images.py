@@ -14,7 +14,8 @@ from feedline.columns.encoded import EncodedImages
 from feedline.columns.images import ImagePaths, ImageSizes
 from feedline.columns.resized import ResizedImages
 from feedline.io.blobs import InMemory
-from tests.support.pictures import encoded, picture, read_windows, upright, write_folder
+from tests.support.formats import write_folder
+from tests.support.pictures import encoded, picture, read_windows, upright
 
 RNG = np.random.default_rng(0)
 

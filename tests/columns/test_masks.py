@@ -5,8 +5,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import feedline as fl
-from feedline.codecs.geometry import view_of, whole_windows
-from feedline.columns.masks import holds_ids, turned
+from feedline.columns.masks import holds_ids
 from feedline.columns.resized import ResizedImages
 from tests.support.pictures import encoded, picture, read_windows
 
@@ -88,10 +87,9 @@ def test_shrinking_blends_no_ids():
 
 
 def test_masks_turn_by_their_images_exif_and_never_by_their_own():
-    opened = fl.Masks([encoded(IDS, "PNG", orientation=6)] * 8).open_images(np.arange(8))
-    opened = turned(opened, np.arange(1, 9))
-    [chunk] = opened.pixels(whole_windows(opened.sizes))
-    for place in range(8):
+    masks = fl.Masks([encoded(IDS, "PNG", orientation=6)] * 8)
+    images = fl.Images([encoded(IDS, "PNG", orientation=turn) for turn in range(1, 9)])
+    for place, batch in enumerate(fl.Loader(fl.from_arrays(image=images, mask=masks), 1)):
         image = Image.fromarray(IDS)
         image.getexif()[0x112] = place + 1
-        assert np.array_equal(view_of(chunk, place)[..., 0], ImageOps.exif_transpose(image))
+        assert np.array_equal(batch.mask[0], ImageOps.exif_transpose(image))

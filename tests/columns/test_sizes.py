@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.formats import write_folder
+from tests.support.pictures import encoded, picture
 
 SIZES = [[40, 50], [60, 33], [1, 1], [7, 9]]
 

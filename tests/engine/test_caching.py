@@ -3,8 +3,9 @@ import pytest
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.formats import write_folder
 from tests.support.loaders import bytes_of
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.pictures import encoded, picture
 
 pytestmark = pytest.mark.kernels
 

@@ -10,9 +10,10 @@ import pytest
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.formats import write_folder
 from tests.support.images import noise
 from tests.support.loaders import labels_of, numbered, rows_of, run_script
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.pictures import encoded, picture
 
 GOOD = encoded(picture(64, 64))
 BAD = {"half": GOOD[: len(GOOD) // 2], "empty": b"", "page": b"<!DOCTYPE html><html>404</html>"}

@@ -17,7 +17,8 @@ from PIL import Image
 import feedline as fl
 from feedline import transforms as T
 from tests.support import formats
-from tests.support.mirror import idx_bytes, put, stand_in, tarred, unchecked, zipped
+from tests.support.formats import write_folder, zipped
+from tests.support.mirror import idx_bytes, stand_in, tarred, unchecked
 
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -108,7 +109,7 @@ def root(tmp_path_factory):
     post = {"tokens": "how to sort lists", "title": "sorting", "tags": "java"}
     rows = [(split, f"00{user}", post) for split in ("train", "test") for user in range(4) for _ in range(12)]
     formats.write_tff_sqlite(folder / "stackoverflow.sqlite", [*rows, ("test", "stranger", post)])
-    return put(folder, files)
+    return write_folder(folder, files)
 
 
 def sites_file(path, dtype, sizes=(9, 6, 5)):
@@ -207,7 +208,9 @@ def test_a_kaggle_table_trains_and_answers_in_the_order_of_its_test_rows(tmp_pat
     files = {f"{'train' if row < 40 else 'test'}/{ids[row]}.jpg": jpeg(images[row]) for row in range(50)}
     files["train.csv"] = "".join(["id,breed\n", *rows[:40]]).encode()
     files["test.csv"] = "\n".join(["id", *ids[40:]]).encode()
-    assert "on 8 samples" in learns(recipe("kaggle_table"), put(tmp_path, files), "--label breed --epochs 15")
+    assert "on 8 samples" in learns(
+        recipe("kaggle_table"), write_folder(tmp_path, files), "--label breed --epochs 15"
+    )
     with (tmp_path / "submission.csv").open() as file:
         assert list(csv.reader(file)) == [["id", "breed"], *csv.reader(rows[40:])]
 
@@ -216,7 +219,7 @@ def test_captions_stay_with_their_pictures_in_buckets(tmp_path):
     shapes, sizes = [(30, 61), (58, 30), (40, 41)] * 5, [(16, 32), (32, 16), (24, 24)]
     files = {f"{row}.jpg": jpeg(np.full((*shape, 3), 15 * row, np.uint8)) for row, shape in enumerate(shapes)}
     lines = [json.dumps({"file_name": name, "text": f"grey № {row}"}) for row, name in enumerate(files)]
-    put(tmp_path, {**files, "metadata.jsonl": "\n".join(lines).encode()})
+    write_folder(tmp_path, {**files, "metadata.jsonl": "\n".join(lines).encode()})
     seen = []
     for images, captions in recipe("captions_in_buckets").loader(tmp_path / "metadata.jsonl", 2, sizes):
         for image, caption in zip(images, captions, strict=True):
@@ -234,7 +237,7 @@ def test_tabular_silos_train_and_test_on_their_own_rows(tmp_path, learns):
             lines.append(f"{hospital};{45 + 20 * ill + row % 9};{chol};{'yes' if ill else 'no'}")
     script, path = (
         recipe("tabular_silos"),
-        put(tmp_path, {"heart.csv": "\n".join(lines).encode()}) / "heart.csv",
+        write_folder(tmp_path, {"heart.csv": "\n".join(lines).encode()}) / "heart.csv",
     )
     assert "Zürich" in learns(script, path, "--client hospital --label disease --features age chol")
     train, test = script.silos(path, "hospital", "disease", ["age", "chol"])
@@ -249,7 +252,7 @@ def folders(tmp_path):
     for split, count in (("train", 24), ("val", 9)):
         pairs = zip(*shaded(count, 90, 120, 3, classes=3), strict=True)
         files |= {f"{split}/n0{label}/{row}.JPEG": jpeg(image) for row, (image, label) in enumerate(pairs)}
-    return put(tmp_path / "imagenet", files)
+    return write_folder(tmp_path / "imagenet", files)
 
 
 @pytest.mark.parametrize("way", ["", "--loop"], ids=["model", "loop"])

@@ -7,7 +7,7 @@ import pytest
 from feedline.errors import DataError
 from feedline.io import reading
 from feedline.io.files import Files
-from tests.support.pictures import write_folder
+from tests.support.formats import write_folder
 
 pytestmark = pytest.mark.kernels
 

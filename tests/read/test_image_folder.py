@@ -6,7 +6,8 @@ import pytest
 
 import feedline as fl
 from feedline.io import listing
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.formats import write_folder
+from tests.support.pictures import encoded, picture
 
 PNG = encoded(picture(4, 6), "PNG")
 

@@ -14,8 +14,9 @@ from torchvision import transforms
 import feedline as fl
 from feedline import transforms as T
 from feedline.torch import DataLoader
+from tests.support.formats import write_folder
 from tests.support.images import noise
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.pictures import encoded, picture
 
 SECONDS = float(os.environ.get("FEEDLINE_SOAK_SECONDS", 0))
 LEAST_TURNS = 16

@@ -19,8 +19,9 @@ from triton.backends.compiler import GPUTarget
 import feedline as fl
 from feedline import transforms as T
 from feedline.engine.cuda import checking, choice
+from tests.support.formats import write_folder
 from tests.support.images import noise
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.pictures import encoded, picture
 
 TYPES = [
     *itertools.product(["uint8", "float32"], ["float32", "float16", "bfloat16"]),

@@ -7,6 +7,7 @@ import pickle
 import sqlite3
 import struct
 import tarfile
+import zipfile
 
 import numpy as np
 
@@ -53,7 +54,15 @@ def cifar_files(classes=10, binary=False):
     return files, splits
 
 
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
 def write_folder(folder, files):
+    """`files` maps relative paths to contents."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

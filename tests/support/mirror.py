@@ -9,7 +9,6 @@ import struct
 import tarfile
 import threading
 import time
-import zipfile
 
 import numpy as np
 
@@ -99,13 +98,6 @@ def idx_bytes(array, packed=True):
     return gzip.compress(content, mtime=0) if packed else content
 
 
-def zipped(members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
 def tarred(members, compression=""):
     with tarfile.open(fileobj=(file := io.BytesIO()), mode=f"w:{compression}") as archive:
         for name, content in members.items():
@@ -113,13 +105,6 @@ def tarred(members, compression=""):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return file.getvalue()
-
-
-def put(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    return folder
 
 
 def stand_in(monkeypatch):

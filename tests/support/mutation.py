@@ -84,13 +84,6 @@ def _one(choices, random):
     return choices[random.integers(len(choices))]
 
 
-def _zipped(members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
 def _members(content):
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
@@ -184,7 +177,7 @@ def pt(folder):
     images, labels = torch.zeros(2, 3, 5, 5, dtype=torch.uint8), torch.tensor([1, 2])
     content = saved({0: (images, labels), 1: (images, labels)})
     values = {"a": {"image": list(images), "label": [1, 2], "note": ["x", "y"]}, "b": [images, labels]}
-    others = [_inside(_members(content), _zipped), lambda random: saved(altered(values, random))]
+    others = [_inside(_members(content), formats.zipped), lambda random: saved(altered(values, random))]
     others.append(lambda random: saved(altered({0: torch.arange(42), 1: torch.arange(21)}, random)))
     return "train.pt", content, fl.read.pt, others
 
@@ -198,7 +191,7 @@ def clients(folder):
 
     def replaced(name, array):
         np.save(file := io.BytesIO(), array)
-        return _zipped(members | {name: file.getvalue()})
+        return formats.zipped(members | {name: file.getvalue()})
 
     def other_header(random):
         return replaced("header.npy", np.frombuffer(json.dumps(altered(header, random)).encode(), np.uint8))
@@ -212,7 +205,7 @@ def clients(folder):
         repr(loaded), repr(loaded.summary("label")), loaded.label_counts("label")
         return loaded[loaded.ids[0]]
 
-    return "split.npz", content, load, [_inside(members, _zipped), other_header, other_array]
+    return "split.npz", content, load, [_inside(members, formats.zipped), other_header, other_array]
 
 
 FORMATS = {

@@ -48,14 +48,6 @@ def upright(file):
     return np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))).convert("RGB"))
 
 
-def write_folder(root, files):
-    """`files` maps relative paths to contents."""
-    for name, contents in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(contents)
-    return root
-
-
 def random_windows(sizes, seed):
     """Of every size, and often at an edge."""
     rng = np.random.default_rng(seed)

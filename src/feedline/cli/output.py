@@ -40,9 +40,9 @@ def say_table(
             print(text)
 
 
-def bar(share: float, width: int = 30) -> str:
+def bar(share: float) -> str:
     is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    return ("█" if is_unicode else "#") * round(share * width)
+    return ("█" if is_unicode else "#") * round(share * 30)
 
 
 def size(count: float) -> str:

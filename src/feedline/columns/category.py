@@ -17,6 +17,8 @@ class CategoryColumn(Column):
     also those that own no row: `str` objects, or int64 where the format has numbers.
     """
 
+    shape = ()
+
     def __init__(self, codes: Array, names: Array | Sequence[str] | Sequence[int]) -> None:
         if not isinstance(names, np.ndarray):
             names = np.array(names, np.int64 if all(isinstance(name, int) for name in names) else object)
@@ -33,10 +35,6 @@ class CategoryColumn(Column):
         return len(self.codes)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
     def dtype(self) -> np.dtype[Any]:
         return self.names.dtype
 
@@ -50,6 +48,8 @@ class CategoryColumn(Column):
 class MultiHotColumn(Column):
     """Several labels a row, as float32 with a 1 for each. Only their ids are stored."""
 
+    dtype = np.dtype(np.float32)
+
     def __init__(self, ids: RaggedColumn, classes: list[str]) -> None:
         self.ids, self.classes, self._width = ids, classes, len(classes)
 
@@ -59,10 +59,6 @@ class MultiHotColumn(Column):
     @property
     def shape(self) -> tuple[int, ...]:
         return (self._width,)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32)
 
     def take(self, rows: Array) -> Array:
         ids, counts = self.ids.unpadded(rows)

@@ -1,7 +1,5 @@
 """Columns that nobody stores: each row's number, its length, and its values in a wider dtype."""
 
-from typing import Any
-
 import numpy as np
 
 from feedline.aliases import Array
@@ -9,19 +7,13 @@ from feedline.columns.column import Column, ColumnOver
 
 
 class RowNumbers(Column):
+    shape, dtype = (), np.dtype(np.int64)
+
     def __init__(self, length: int) -> None:
         self._length = length
 
     def __len__(self) -> int:
         return self._length
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
 
     def take(self, rows: Array) -> Array:
         return rows.astype(np.int64)
@@ -30,17 +22,11 @@ class RowNumbers(Column):
 class Lengths(ColumnOver):
     """The length of each row of a ragged column, before it is padded."""
 
+    shape, dtype = (), np.dtype(np.int64)
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self.kind = "values"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
 
     def take(self, rows: Array) -> Array:
         return self.column.lengths(rows).astype(np.int64)
@@ -49,6 +35,8 @@ class Lengths(ColumnOver):
 class AsInt64(ColumnOver):
     """Small integers as the int64 that loss functions want. They are converted only as they are read."""
 
+    dtype = np.dtype(np.int64)
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self.ragged = column.ragged
@@ -56,10 +44,6 @@ class AsInt64(ColumnOver):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.column.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
 
     def take(self, rows: Array) -> Array:
         return self.column.take(rows).astype(np.int64)

@@ -138,17 +138,11 @@ def _array_of(image: Any, keeps_levels: bool, truncated: bool, as_stored: bool) 
 class ImagePaths(ColumnOver):
     """Where each picture of a column lies: its path or address, and for a shard its member or cell too."""
 
+    shape, dtype = (), np.dtype(object)
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self.kind, self.editable = "values", False
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
 
     def take(self, rows: Array) -> Array:
         return np.array([self.column.describe(row) for row in rows.tolist()], object)
@@ -160,17 +154,11 @@ class ImagePaths(ColumnOver):
 class ImageSizes(ColumnOver):
     """The height and width of each picture of a column, upright, before any resizing or transform."""
 
+    shape, dtype = (2,), np.dtype(np.int64)
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self.kind = "values"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (2,)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
 
     def take(self, rows: Array) -> Array:
         return np.array(self.column.stored_sizes(rows) if len(rows) else np.empty((0, 2)), np.int64)

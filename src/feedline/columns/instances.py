@@ -20,14 +20,11 @@ class _Instances(Column):
     kind = "instances"
     ragged = True
     padding = 0
+    dtype = np.dtype(np.uint8)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.item(0).shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.uint8)
 
     def take(self, rows: Array) -> Array:
         return padded(*self.unpadded(rows), 0)

@@ -1,20 +1,18 @@
 """Users' segmentation masks as a column, and telling masks from pictures."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from feedline.aliases import Array, PathLike
-from feedline.codecs import geometry, pillow
+from feedline.codecs import pillow
 from feedline.codecs.ids import class_ids
 from feedline.codecs.modes import Colors, Decoding
-from feedline.codecs.pixels import Pixels
 from feedline.columns.coerce import as_column
-from feedline.columns.column import Column, OpenImages
+from feedline.columns.column import Column
 from feedline.columns.encoded import EncodedImages
 from feedline.columns.images import gathered
 from feedline.errors import DataError
@@ -100,26 +98,6 @@ def holds_ids(column: EncodedImages) -> bool:
             if len(np.unique(file.decode(Decoding("ids", channels=1)))) > _MOST_GREY_IDS:
                 return False
     return True
-
-
-def turned(masks: OpenImages, orientations: Array | None) -> OpenImages:
-    """`masks` turned by EXIF orientations, which are their images'. No pixel is copied."""
-    if orientations is None or (orientations == 1).all():
-        return masks
-    sizes = geometry.shown_sizes(masks.sizes, orientations)
-    return _Turned(sizes, masks.dtype, masks.channels, masks, errors=masks.errors, orientations=orientations)
-
-
-@dataclass
-class _Turned(OpenImages):
-    stored: OpenImages
-
-    def pixels(self, windows: Array) -> Iterator[Pixels]:
-        orientations, sizes, start = np.asarray(self.orientations), self.stored.sizes, 0
-        for chunk in self.stored.pixels(geometry.stored_windows(windows, sizes, orientations)):
-            part = slice(start, start := start + len(chunk))
-            table = geometry.shown_table(chunk.table, sizes[part], orientations[part])
-            yield Pixels(table, chunk.dtype, chunk.channels, chunk)
 
 
 def _checked(colors: Colors) -> Colors:

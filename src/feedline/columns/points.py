@@ -68,6 +68,7 @@ class Rescaled(Column):
     """Boxes or keypoints, for images that have been resized since."""
 
     ragged = True
+    dtype = np.dtype(np.float32)
 
     def __init__(self, coordinates: Source, before: Source, after: Source) -> None:
         self._coordinates, self._before, self._after = coordinates, before, after
@@ -81,10 +82,6 @@ class Rescaled(Column):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._coordinates.column.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32)
 
     def take(self, rows: Array) -> Array:
         return padded(*self.unpadded(rows), self.padding or 0)

@@ -52,6 +52,8 @@ class RaggedColumn(Column):
 class StringColumn(Column):
     """Row i is the UTF-8 text `data[offsets[i]:offsets[i + 1]]`. Both arrays may be memory maps."""
 
+    shape, dtype = (), np.dtype(object)
+
     def __init__(self, data: Array, offsets: Array) -> None:
         self.data, self.offsets = data, offsets
 
@@ -62,14 +64,6 @@ class StringColumn(Column):
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
 
     def take(self, rows: Array) -> Array:
         data = self.data.data

@@ -38,10 +38,6 @@ class Packed:
         data, bounds = self.data.data, zip(self.starts.tolist(), self.stops.tolist(), strict=True)
         return [data[start:stop] for start, stop in bounds]
 
-    def pick(self, chosen: Array) -> Self:
-        """The files under a mask, without their errors."""
-        return self if chosen.all() else type(self)(self.data, self.starts[chosen], self.stops[chosen])
-
     @classmethod
     def of(cls, files: Sequence[Any]) -> Self:
         """From bytes-like objects, with a DataError in the place of each that could not be read."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -122,6 +121,7 @@ class _Ones(ColumnOver):
     """A one for each token of a ragged column. Padded, it is the attention mask."""
 
     ragged, padding = True, 0
+    dtype = np.dtype(np.int64)
 
     def __init__(self, column: Column) -> None:
         super().__init__(column)
@@ -130,10 +130,6 @@ class _Ones(ColumnOver):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.column.shape[:1]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
 
     def take(self, rows: Array) -> Array:
         return padded(*self.unpadded(rows), 0)

@@ -179,19 +179,13 @@ def _numbers(values: Any, form: Form) -> Array:
 class _ArrowObjects(Column):
     """Python objects, each made when it is asked for."""
 
+    shape, dtype = (), np.dtype(object)
+
     def __init__(self, values: Any) -> None:
         self._values = values
 
     def __len__(self) -> int:
         return len(self._values)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
 
     def take(self, rows: Array) -> Array:
         return np.fromiter(self._values.take(rows).to_pylist(), object, len(rows))

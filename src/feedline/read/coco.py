@@ -146,19 +146,13 @@ def _located(path: Path, images: PathLike | None, names: bytes) -> tuple[Path | 
 class _Captions(Column):
     """A list of strings for each row."""
 
+    shape, dtype = (), np.dtype(object)
+
     def __init__(self, texts: StringColumn, offsets: Array) -> None:
         self._texts, self._offsets = texts, offsets
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
 
     def take(self, rows: Array) -> Array:
         lists = (self._texts.take(np.arange(*self._offsets[row : row + 2])).tolist() for row in rows.tolist())

@@ -85,19 +85,13 @@ class _Excerpt(Blobs):
 class CellColumn(Column):
     """Python objects, each made from its row's bytes when it is asked for. Absent ones are None."""
 
+    shape, dtype = (), np.dtype(object)
+
     def __init__(self, blobs: ShardBlobs, convert: Callable[[bytes], Any]) -> None:
         self.blobs, self._convert = blobs, convert
 
     def __len__(self) -> int:
         return len(self.blobs)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
 
     @property
     def blocks(self) -> Array | None:  # type: ignore[override]

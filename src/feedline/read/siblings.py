@@ -3,8 +3,7 @@
 import collections
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePosixPath
 
 from feedline.errors import DataError
@@ -15,24 +14,6 @@ from feedline.read.split_names import SplitName, parse_shard, parse_split
 _MOST_LEVELS_UP = 4
 _SHARD_SUFFIXES = (".parquet", ".parq", ".pq", ".tar", ".tgz")
 _SHARD_NUMBER = re.compile(r"[-_.]?\d+(-of-\d+(-[0-9a-f]+)?)?")
-
-
-def shared_classes(
-    place: Place | Sequence[Place], own_names: Iterable[str], names_in: Callable[[Place], Iterable[str]]
-) -> list[str]:
-    """The class names of the file `place` and of the splits beside it, in the order of their ids.
-
-    `own_names` are those in `place`, and `names_in(file)` finds those in another file.
-    """
-    places, own = place if isinstance(place, Sequence) else [place], set(own_names)
-
-    def names_of(files: list[Place]) -> Iterable[str]:
-        if [str(file) for file in files] == [str(file) for file in places]:
-            return own
-        return [name for file in files for name in names_in(file)]
-
-    splits = splits_beside(places[0])
-    return numbered(own, {split: partial(names_of, files) for split, files in splits.items()})
 
 
 def numbered(own_names: Iterable[str], splits: Mapping[str, Callable[[], Iterable[str]]]) -> list[str]:

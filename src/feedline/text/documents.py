@@ -113,6 +113,7 @@ class TokenColumn(Column):
     """Row i is the ids from `offsets[i]` to `offsets[i + 1]` of `arrays`, as int64."""
 
     ragged = True
+    dtype = np.dtype(np.int64)
 
     def __init__(self, arrays: TokenArrays, offsets: Array, padding: int) -> None:
         self.arrays, self.offsets, self.padding = arrays, offsets, padding
@@ -123,10 +124,6 @@ class TokenColumn(Column):
     @property
     def shape(self) -> tuple[int, ...]:
         return (-(-len(self.arrays) // max(len(self), 1)),)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
 
     def take(self, rows: Array) -> Array:
         return padded(*self.unpadded(rows), self.padding)

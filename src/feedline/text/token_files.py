@@ -96,12 +96,6 @@ def tokens(
     )
 
 
-def declares_tokens(path: Path) -> bool:
-    """Whether the file has llm.c's header or Megatron's index. Raw and NumPy files cannot be told."""
-    with path.open("rb") as file:
-        return file.read(4) in _LLMC_TYPES or (path.suffix == ".bin" and path.with_suffix(".idx").is_file())
-
-
 def _files(places: Any, split: str | None) -> list[tuple[Path, Path | None]]:
     """Each file of ids, with its index where it has one."""
     named: Any = [_without_index(place) for place in (places if isinstance(places, list) else [places])]

@@ -14,9 +14,10 @@ from feedline import transforms as T
 from feedline.engine.cuda import backends
 from feedline.frameworks import devices
 from feedline.render.cuda import passes
+from tests.support.formats import write_folder
 from tests.support.gpu import PLACE, assert_same, check, needs_hardware, on_both
 from tests.support.loaders import AUGMENT, numbered, run_script
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.pictures import encoded, picture
 
 pytestmark = pytest.mark.cuda
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from tests.support.formats import write_folder
 from tests.support.launching import (
     EXAMPLES,
     HALVES,
@@ -20,7 +21,6 @@ from tests.support.launching import (
     started,
     write_cifar,
 )
-from tests.support.pictures import write_folder
 
 
 @pytest.fixture

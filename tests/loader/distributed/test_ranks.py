@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import feedline as fl
+from tests.support.formats import write_folder
 from tests.support.launching import EXAMPLES, numbers, photographs, run, script, torchrun, write_cifar
-from tests.support.pictures import write_folder
 from tests.support.shards import write_tar
 
 pytest.importorskip("torch")

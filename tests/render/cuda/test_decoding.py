@@ -7,8 +7,9 @@ from PIL import Image
 import feedline as fl
 from feedline import transforms as T
 from feedline.render.cuda.launch import Launch
+from tests.support.formats import write_folder
 from tests.support.gpu import assert_same, check, on_both
-from tests.support.pictures import encoded, picture, upright, write_folder
+from tests.support.pictures import encoded, picture, upright
 
 pytestmark = pytest.mark.cuda
 

@@ -6,9 +6,10 @@ import torch
 
 import feedline as fl
 from feedline import transforms as T
+from tests.support.formats import write_folder
 from tests.support.gpu import check, on_both
 from tests.support.images import noise, through_pillow
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.pictures import encoded, picture
 
 pytestmark = pytest.mark.cuda
 

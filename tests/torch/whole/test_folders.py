@@ -13,7 +13,8 @@ from torchvision import datasets, transforms
 from feedline.torch import DataLoader
 from feedline.torch.whole import engines
 from tests.support.dropin import compare, compare_passes, photographs, plain_chain
-from tests.support.pictures import encoded, picture, write_folder
+from tests.support.formats import write_folder
+from tests.support.pictures import encoded, picture
 
 
 def evaluation():
