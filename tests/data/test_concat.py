@@ -123,3 +123,14 @@ def test_parts_that_do_not_fit_are_refused(other, message):
 def test_bytes_and_floats_are_not_mixed_in_an_image():
     with pytest.raises(ValueError, match="uint8 pixels in part 0, but has float32"):
         fl.concat([fl.from_arrays(image=np.zeros((1, 2, 2), dtype)) for dtype in (np.uint8, np.float32)])
+
+
+def test_keypoints_are_mirrored_alike_in_every_part():
+    def part(flip):
+        points = fl.Keypoints([[[1, 2], [4, 3], [0, 0]]], flip=flip)
+        return fl.from_arrays(image=np.zeros((1, 8, 8), np.uint8), points=points)
+
+    (batch,) = fl.Loader(fl.concat([part(None), part([(0, 1)])]), 2, transform=T.RandomHorizontalFlip(1))
+    assert batch.points[1].tolist() == [[3, 3], [6, 2], [7, 0]]
+    with pytest.raises(ValueError, match=r"mirrors its points as \[1, 0, 2\] in part 0"):
+        fl.concat([part([(0, 1)]), part([(1, 2)])])

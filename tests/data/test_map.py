@@ -204,3 +204,8 @@ def test_a_mapped_concatenation_resumes_exactly():
     seen = [next(iter(first)).draw.tolist()]
     second.load_state_dict(first.state_dict())
     assert seen + [batch.draw.tolist() for batch in second] == [batch.draw.tolist() for batch in whole]
+
+
+def test_a_lambda_of_the_image_alone_is_refused_at_once():
+    with pytest.raises(TypeError, match=r"a function of \(image, rng\)"):
+        T.Lambda(lambda image: image)

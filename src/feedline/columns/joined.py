@@ -27,7 +27,8 @@ class JoinedColumn(Column):
         self.parts = list(parts)
         self._starts = offsets_of([len(column if rows is None else rows) for column, rows in parts])
         columns = self._columns = [part.column for part in parts]
-        self.kind, self.classes, self.flip = columns[0].kind, columns[0].classes, columns[0].flip
+        self.kind, self.classes = columns[0].kind, columns[0].classes
+        self.flip = next((column.flip for column in columns if column.flip is not None), None)
         self.padding = next((column.padding for column in columns if column.padding is not None), None)
         self.resident = all(column.resident for column in columns)
         self.writes_in_place = all(column.writes_in_place for column in columns)

@@ -121,6 +121,9 @@ def _difference(first: Column, second: Column) -> list[str] | None:
     pair = (first, second)
     if first.kind != second.kind:
         return [f"is of kind {column.kind!r}" for column in pair]
+    flips = [column.flip.tolist() for column in pair if column.flip is not None]
+    if flips[1:] and flips[0] != flips[1]:
+        return [f"mirrors its points as {flip}" for flip in flips]
     if first.is_unread or second.is_unread:
         return None
     if first.kind in ("image", "paired"):

@@ -1,5 +1,6 @@
 """Transforms that hold other transforms, or users' own code."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -74,11 +75,21 @@ class Lambda(Transform):
     random = True
 
     def __post_init__(self) -> None:
-        if not callable(self.function):
+        if not callable(self.function) or not _takes_two(self.function):
             raise TypeError(f"Lambda needs a function of (image, rng), not {self.function!r}")
 
     def plan(self, planner: Planner) -> None:
         planner.call(self.function, self.aligned)
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None, None)
+    except TypeError:
+        return False
+    except ValueError:  # Built-in functions may have no signature.
+        pass
+    return True
 
 
 @dataclass(frozen=True, init=False)
