@@ -107,3 +107,17 @@ def test_volumes_pass_through_whatever_they_are_called(shape):
         batch = next(iter(fl.Loader(data, 2)))
         np.testing.assert_array_equal(batch.image, volumes, strict=True)
         np.testing.assert_array_equal(batch.mask, ids, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "planes"), [("label", ()), ("seg_map", ()), ("Mask", (1,)), ("target", (3,))]
+)
+def test_a_target_of_the_images_size_moves_with_it(name, planes):
+    images = np.arange(2 * 4 * 6 * 3, dtype=np.uint8).reshape(2, 4, 6, 3)
+    targets = np.arange(2 * 4 * 6, dtype=np.uint8).reshape(2, 4, 6, *[1] * len(planes))
+    targets = np.broadcast_to(targets, (2, 4, 6, *planes))
+    data = fl.from_arrays(image=images, **{name: targets}, other=targets)
+    flip = fl.transforms.RandomHorizontalFlip(1)
+    [batch] = fl.Loader(data, 2, transform=flip, columns=data.columns, dtype="uint8", layout="hwc")
+    assert np.array_equal(batch[name].reshape(targets.shape), targets[:, :, ::-1])
+    assert np.array_equal(batch.other, targets)

@@ -1,6 +1,7 @@
 """Users' array-likes as columns, and their row numbers as checked arrays."""
 
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any
@@ -13,6 +14,10 @@ from feedline.columns.dense import DenseColumn, IndexedColumn
 from feedline.columns.ragged import ImageListColumn, RaggedColumn, StringColumn
 
 MASK_NAMES = ("mask", "masks")
+_MASK_WORD = re.compile(
+    r"masks?|labels?|ann(ot(ation)?s?)?|gts?|gtfine|groundtruths?|truths?|manual|targets?"
+    r"|seg|segs|segmaps?|segmentations?|semantics?|trimaps?|depths?"
+)
 
 
 def as_column(name: str, values: Any, beside_image: bool = False) -> Column:
@@ -40,6 +45,28 @@ def with_kind_of_name(name: str, column: Column, beside_image: bool) -> Column:
     if name in MASK_NAMES and beside_image and (column.decoded or len(column.shape) in (2, 3)):
         return column.as_masks()
     return column
+
+
+def with_kind_of_size(name: str, column: Column, image: Column) -> Column:
+    """An array that is named as a target, and is as large as the image, lies on it and must move with it."""
+    if column.kind != "values" or column.is_unread or not (name == "y" or mentions_masks(name)):
+        return column
+    shape = column.shape
+    if len(shape) not in (2, 3) or column.ragged or column.dtype.kind not in "biuf":
+        return column
+    if shape[:2] != image.shape[:2]:
+        return column
+    is_photograph = shape[2:] == image.shape[2:] == (3,) and name in ("target", "y")
+    return column.changed(kind="paired") if is_photograph else column.as_masks()
+
+
+def mentions_masks(name: str) -> bool:
+    """Whether a name has a word for masks or labels, as `seg_map` and `SegmentationClass` do."""
+    return any(map(_MASK_WORD.fullmatch, words_of(name)))
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]*[a-z]+|[A-Z]+", name)]
 
 
 def is_volume(shape: tuple[int, ...]) -> bool:

@@ -502,8 +502,9 @@ def from_arrays(**columns: ArrayLike | Column) -> Dataset:
     ----------
     **columns : array-like or column
         One value a row. ``image`` is (N, H, W, C), (N, H, W) or a list of images of any sizes, and a ``mask``
-        beside it moves with it. Lists of unequal length are ragged. `Images`, `Masks`, `Boxes` and `Keypoints`
-        make columns of those kinds under any name.
+        beside it moves with it, as does a ``label``, ``target`` or ``seg`` of its height and width. Lists of
+        unequal length are ragged. `Images`, `Masks`, `Boxes` and `Keypoints` make columns of those kinds under
+        any name.
 
     Returns
     -------

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from feedline.columns.coerce import MASK_NAMES, with_kind_of_name
+from feedline.columns.coerce import MASK_NAMES, with_kind_of_name, with_kind_of_size
 from feedline.columns.column import Source
 from feedline.columns.derived import Lengths
 from feedline.columns.rows import image_of
@@ -20,6 +20,8 @@ def taken_in(sources: Sources, new: Iterable[str]) -> dict[str, Source]:
         held[name] = held[name]._replace(column=with_kind_of_name(name, held[name].column, beside_image))
     image = image_of(held)
     for name in new:
+        if image is not None:
+            held[name] = held[name]._replace(column=with_kind_of_size(name, held[name].column, image.column))
         if image is not None and held[name].rows is None:
             held[name] = Source(held[name].column.on_image(image), None)
     return held

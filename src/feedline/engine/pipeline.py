@@ -57,7 +57,7 @@ class Pipeline:
         if self.chain.per_image and self.leader is None:
             raise ValueError(
                 f'the transforms apply to images, but the batch has only {names}: call the column "image", '
-                "or make it with fl.Images"
+                "or make it with fl.Images. Volumes are loaded as they are: change them with dataset.map"
             )
         for name in self.options.pad or ():
             if name not in names:

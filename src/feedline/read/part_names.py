@@ -3,15 +3,12 @@
 import re
 from collections.abc import Collection
 
+from feedline.columns.coerce import mentions_masks, words_of
 from feedline.read.split_names import parse_split
 
 _IMAGES = re.compile(r"(jpe?g|png)? ?(images?|imgs?)( dir)?|frames?|inputs?|rgb|originals?|left img bit")
-_MASKS = re.compile(
-    r"masks?|labels?|ann(ot(ation)?s?)?|gts?|gtfine|groundtruths?|truths?|manual|targets?"
-    r"|seg|segs|segmaps?|segmentations?|semantics?|trimaps?"
-)
 _ANNOTATIONS = re.compile(r"labels?|ann(ot(ation)?s?)?")
-_MOST_PARTS = 8
+MOST_PARTS = 8
 
 
 def names_images(name: str) -> bool:
@@ -21,7 +18,7 @@ def names_images(name: str) -> bool:
 
 def names_masks(name: str) -> bool:
     """Whether `name` mentions masks or labels, as `train_masks` and `SegmentationClass` do."""
-    return any(map(_MASKS.fullmatch, _words(name)))
+    return mentions_masks(" ".join(_words(name)))
 
 
 def names_annotations(name: str) -> bool:
@@ -31,11 +28,11 @@ def names_annotations(name: str) -> bool:
 
 def are_images_and_masks(folders: Collection[str]) -> bool:
     """Whether these folders are the parts of one set of samples, and not classes of which one is "mask"."""
-    return len(folders) <= _MOST_PARTS and any(map(names_images, folders)) and any(map(names_masks, folders))
+    return len(folders) <= MOST_PARTS and any(map(names_images, folders)) and any(map(names_masks, folders))
 
 
 def _words(name: str) -> list[str]:
     """In lower case, without the name of a split."""
     if parsed := parse_split(name):
         name = f"{parsed.before} {parsed.after}"
-    return [word.lower() for word in re.findall(r"[A-Z]*[a-z]+|[A-Z]+", name)]
+    return words_of(name)
