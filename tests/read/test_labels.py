@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ def labels(cells, **options):
     return data.column("label").tolist(), data.classes
 
 
-@pytest.mark.parametrize("separator", [" ", "|", ";", ",", ", "])
+@pytest.mark.parametrize("separator", [" ", "|", ";", ",", ", ", "/", "+"])
 def test_several_labels_in_a_cell_are_noticed(separator):
     cells = ["rust", "scab", f"scab{separator}rust", ""]
     assert labels(cells) == ([[1, 0], [0, 1], [1, 1], [0, 0]], ["rust", "scab"])
@@ -24,6 +26,8 @@ def test_several_labels_in_a_cell_are_noticed(separator):
         ["tench, Tinca tinca", "tiger", "tiger cat"],
         ["0", "1", "A", "B"],
         ["None", "severe"],
+        ["animal/cat", "animal/dog", "toy/cat", "toy/dog"],
+        ["[NEG]", "[POS]"],
     ],
 )
 def test_names_of_several_words_stay_whole(names):
@@ -33,6 +37,17 @@ def test_names_of_several_words_stay_whole(names):
 def test_the_separator_can_be_given_or_ruled_out():
     assert labels(["a b", "c"], separator=" ") == ([[1, 1, 0], [0, 0, 1]], ["a", "b", "c"])
     assert labels(["hot", "dog", "hot dog"], separator="")[0] == [1, 0, 2]
+
+
+@pytest.mark.parametrize("write", [str, json.dumps, lambda items: str(np.array(items))])
+@pytest.mark.parametrize("lists", [[["it's", "a, b"], [], ["a, b"]], [[0, 12], [3]], [[0, 1], [1, 1]]])
+def test_lists_that_were_written_as_text_are_lists(write, lists):
+    assert labels(list(map(write, lists))) == labels(lists)
+
+
+@pytest.mark.parametrize("mark", ["NAN", "Null", "n.a.", "\\N", "#REF!"])
+def test_marks_of_databases_and_spreadsheets_are_no_classes(mark):
+    assert labels(["cat", mark, "dog"], missing="drop") == ([0, 1], ["cat", "dog"])
 
 
 def test_numbers_in_a_cell_are_ids():

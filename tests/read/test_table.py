@@ -69,6 +69,20 @@ def test_tables_as_people_save_them(read, text):
     assert [tuple(row) for row in read(text)] == ROWS
 
 
+@pytest.mark.parametrize(
+    "end", ["Summe,6,9", "Total (3),6,", "All,6,9", ",6,9", "Average,2,3", "Total,6,9\nMean,2,3"]
+)
+def test_closing_sums_and_means_are_no_samples(read, end):
+    assert read(f"name,x,y\na,1,2\nb,2,3\nc,3,4\n{end}\n").column("name").tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "rows", ["good,1,2|poor,3,4|average,2,2", "average,1,2|poor,3,4|average,2,3", "a,1,0|b,0,1|,1,1"]
+)
+def test_a_last_sample_may_look_like_a_summary(read, rows):
+    assert len(read("name,x,y\n" + rows.replace("|", "\n"))) == 3
+
+
 def test_a_firm_may_be_called_total(read):
     assert read("firm,value\nShell,5\nBP,3\nTotal,4\n").column("value").tolist() == [5, 3, 4]
 

@@ -1,5 +1,6 @@
 """What the distinct cells of a column of labels show: sets of names, slips of the hand, whole numbers."""
 
+import ast
 import collections
 import re
 import unicodedata
@@ -8,6 +9,7 @@ from decimal import Decimal
 
 _MOST_NAMES_TYPED = 100
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+""")
 _WHOLE_WITH_POINT = re.compile(r"[+-]?[0-9]+[.,]0{1,2}|[+-]?[0-9](\.[0-9]+)?E\+[0-9]{2}")
 
 
@@ -39,6 +41,16 @@ def respelt(names: list[str]) -> Iterator[tuple[str, str]]:
             yield firsts[spelling], name
 
 
+def written_list(text: str) -> list[object] | None:
+    """The list that a cell spells, as data frames write `['a', 'b']` and NumPy `[0 2]`. None if it is none."""
+    if not text.startswith("[") or not text.endswith("]"):
+        return None
+    try:
+        return [ast.literal_eval(item) for item in _ITEM.findall(text[1:-1])]
+    except (ValueError, SyntaxError):
+        return None
+
+
 def parts_of(text: str, separator: str) -> list[str]:
     return [part.strip() for part in text.split(separator) if part.strip()]
 
@@ -48,18 +60,21 @@ def separator_of(cells: list[str], known: Collection[str]) -> str | None:
     if all(cell in known for cell in cells):
         return None
     alone = {*cells, *known}
-    for separator in "|;, ":
+    for separator in "|;, /+":
         several = [parts for cell in cells if len(parts := parts_of(cell, separator)) > 1]
         if not several:
             continue
         uses = collections.Counter(part for cell in cells for part in set(parts_of(cell, separator)))
+        are_made_of_names = 2 * sum(alone.issuperset(parts) for parts in several) >= len(several)
+        if separator in "/+" and not are_made_of_names:
+            continue
         if all(part.isdigit() for part in uses):
             # "1,5" may be a real number, and "1 000" a thousand.
             pattern = r"[0-9]+,[0-9]+|[0-9]{1,3}([, ][0-9]{3})+|[0-9]+"
             return None if all(re.fullmatch(pattern, cell) for cell in cells) else separator
         if (
             (separator in "|;" and max(uses.values()) > 1)
-            or 2 * sum(alone.issuperset(parts) for parts in several) >= len(several)
+            or are_made_of_names
             or (len(cells) >= 2 * len(uses) and len({len(parts) for parts in several}) > 1)
         ):
             return separator

@@ -15,7 +15,14 @@ from feedline.columns.ragged import RaggedColumn
 from feedline.errors import DataError, suggestion, whole_number
 from feedline.order.steps import offsets_of, runs
 from feedline.read.arrow import LARGEST_EXACT, arrow_column, arrow_values, is_list, plain
-from feedline.read.label_cells import parts_of, respelt, separator_of, stray_among_numbers, without_point
+from feedline.read.label_cells import (
+    parts_of,
+    respelt,
+    separator_of,
+    stray_among_numbers,
+    without_point,
+    written_list,
+)
 from feedline.read.numbers import MISSING, numbers_in
 
 Classes: TypeAlias = Sequence[str] | Mapping[str, int]
@@ -44,7 +51,7 @@ def label_column(
     """
     if isinstance(values, Column) and values.shape:
         return values if classes is None else values.changed(classes=names_by_id(class_ids(classes)))
-    cells = _as_array(values)
+    cells = _as_array(values) if separator == "" else _with_lists(_as_array(values))
     if _are_records(cells):
         return values if isinstance(values, Column) else arrow_column(cells)
     if is_list(cells):
@@ -94,7 +101,7 @@ def label_names(values: Any) -> list[str]:
     """What another split's labels add to `shared`: their distinct cells, or none if they are numbers."""
     if isinstance(values, Column) and values.shape:
         return []
-    cells = _as_array(values)
+    cells = _with_lists(_as_array(values))
     cells = plain(cells.flatten()) if is_list(cells) else cells
     if (
         _holds_numbers(cells)
@@ -161,6 +168,21 @@ def _as_array(values: Any) -> Any:
     if isinstance(values, pa.ChunkedArray):
         return pa.concat_arrays([plain(chunk) for chunk in values.chunks] or [pa.array([], pa.int64())])
     return plain(values if isinstance(values, pa.Array) else pa.array(values))
+
+
+def _with_lists(cells: Any) -> Any:
+    """Text in which every cell spells a list, as those lists. An empty cell is an empty one."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if cells.type != pa.large_string() or not pc.any(pc.starts_with(cells, "[")).as_py():
+        return cells
+    codes, texts = _distinct(cells)
+    lists = [[] if text in MISSING else written_list(text) for text in texts]
+    try:
+        return cells if None in lists else plain(pa.array(lists).take(codes))
+    except (pa.ArrowException, OverflowError):
+        return cells
 
 
 def _are_records(cells: Any) -> bool:

@@ -8,7 +8,26 @@ import numpy as np
 
 from feedline.read.arrow import LARGEST_EXACT, form_of
 
-MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "?"])
+MISSING = frozenset(
+    [
+        "",
+        "?",
+        "NA",
+        "N/A",
+        "n/a",
+        "N.A.",
+        "n.a.",
+        "<NA>",
+        "NaN",
+        "nan",
+        "NAN",
+        "NaT",
+        "null",
+        "Null",
+        "NULL",
+        "\\N",
+    ]
+) | {"#N/A", "#NA", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 """What tables hold in place of a value. "None" is not here, since it often names a class."""
 
 _TRUTHS = ("true", "True", "TRUE", "false", "False", "FALSE")

@@ -1,5 +1,6 @@
-"""Rows of a CSV file that are no samples: a closing row of totals, and the header once more."""
+"""Rows of a CSV file that are no samples: closing rows of totals and means, and the header once more."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -14,11 +15,18 @@ from feedline.read.numbers import MISSING, is_number, numbers_in
 
 Opener = Callable[[], AbstractContextManager[TextIO]]
 
-_TOTAL = re.compile(r"((grand ?)?totals?|sum)\s*:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand ?|sub ?)?total(s|e| g.n.ral| general)?|sum(me|a)?|gesamt\w*|totaal|итого|合計|合计|总计)"
+    r"\s*(\(.*\))?:?",
+    re.IGNORECASE,
+)
+# These may as well name a class, or be a gap in a sample.
+_PERHAPS_SUMMARY = re.compile(r"(all|overall|average|avg|mean|)\s*:?", re.IGNORECASE)
+_MOST_SUMMARIES = 3
 
 
 def sample_blocks(open_text: Opener, layout: Layout) -> Iterator[list[Any]]:
-    """The blocks of `delimited.blocks`, without a row of totals."""
+    """The blocks of `delimited.blocks`, without the rows that sum them up."""
     held, count = None, 0
     with open_text() as text:
         for block in delimited.blocks(text, layout):
@@ -29,8 +37,10 @@ def sample_blocks(open_text: Opener, layout: Layout) -> Iterator[list[Any]]:
             if held is not None:
                 yield held
             held, count = block, count + len(block[0])
-    if held is not None and count > 1 and _is_total([cells[-1].as_py() for cells in held], open_text, layout):
-        held = [cells[:-1] for cells in held]
+    if held is not None:
+        last = zip(*(cells[-min(_MOST_SUMMARIES, count - 1) :].to_pylist() for cells in held), strict=True)
+        if count > 1 and (summaries := _summaries(list(last), count, open_text, layout)):
+            held = [cells[:-summaries] for cells in held]
     if held is not None and len(held[0]):
         yield held
 
@@ -47,23 +57,52 @@ def _repeated_header(block: list[Any], layout: Layout) -> int | None:
     return int(pc.index(same, True).as_py()) if same.true_count else None
 
 
-def _is_total(last: list[str], open_text: Opener, layout: Layout) -> bool:
-    """A firm may be called Total, so its other cells must be empty, or hold a column's sum or the count."""
-    title, *others = [(place, cell.strip()) for place, cell in enumerate(last) if cell.strip()]
-    others = [(place, cell) for place, cell in others if cell not in MISSING and cell != "-"]
-    if len(last) < 2 or not _TOTAL.fullmatch(title[1]) or not all(is_number(cell) for _, cell in others):
-        return False
+def _summaries(last: list[tuple[str, ...]], count: int, open_text: Opener, layout: Layout) -> int:
+    """How many of the `last` of `count` rows sum up the others."""
+    titled = list(itertools.takewhile(_has_title, reversed(last)))
+    for after, row in reversed(list(enumerate(titled))):
+        if _sums_up(row, count - after - 1, open_text, layout):
+            return after + 1
+    return 0
+
+
+def _parts(row: tuple[str, ...]) -> tuple[int, str, dict[int, str]]:
+    """The place and the text of the title, which is empty if there is none, and the other filled cells."""
+    filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in {*MISSING, "-"}}
+    place = next(iter(filled), 0)
+    return (0, "", filled) if is_number(filled.get(place, "0")) else (place, filled.pop(place), filled)
+
+
+def _has_title(row: tuple[str, ...]) -> bool:
+    _, title, others = _parts(row)
+    is_titled = _TOTAL.fullmatch(title) or _PERHAPS_SUMMARY.fullmatch(title)
+    is_untitled_sample = not title and bool(row[0].strip() or not others)
+    return (
+        len(row) > 1 and bool(is_titled) and not is_untitled_sample and all(map(is_number, others.values()))
+    )
+
+
+def _sums_up(row: tuple[str, ...], count: int, open_text: Opener, layout: Layout) -> bool:
+    """A firm may be called Total, so its other cells must be empty, or hold a sum or the `count` of rows above."""
+    place, title, others = _parts(row)
+    is_total = bool(_TOTAL.fullmatch(title))
     if not others:
-        return True
-    sums, count, words = np.zeros(len(others)), 0, 0
+        return is_total
+    sums, left, has_words, is_class = np.zeros(len(others)), count, False, False
     with open_text() as text:
-        for block in delimited.blocks(text, layout):
-            sums += [np.nansum(_numbers(block[place], layout)) for place, _ in others]
-            count += len(block[0])
-            words += _numbers(block[title[0]][:-1], layout).size < len(block[0]) - 1
-    written = np.array([_numbers([cell], layout).sum() for _, cell in others])
-    is_sum = np.isclose(sums - written, written, rtol=1e-3)
-    return bool(not words or is_sum.any() or (written == count - 1).any())
+        for whole in delimited.blocks(text, layout):
+            block = [cells[:left] for cells in whole]
+            sums += [np.nansum(_numbers(block[column], layout)) for column in others]
+            has_words |= _numbers(block[place], layout).size < len(block[0])
+            is_class |= block[place].index(row[place]).as_py() >= 0
+            left -= len(block[0])
+    written = np.array([_numbers([cell], layout).sum() for cell in others.values()])
+    is_sum, is_mean = (np.isclose(found, written, rtol=1e-3) for found in (sums, sums / count))
+    if is_total:
+        return bool(not has_words or is_sum.any() or (written == count).any())
+    # One number, or a sum of ones and zeros, may match by chance.
+    is_telling = count > 1 and len(others) > 1 and written.max() > 1
+    return bool(is_telling and not is_class and (is_sum.all() or (title and is_mean.all())))
 
 
 def _numbers(cells: Any, layout: Layout) -> Any:

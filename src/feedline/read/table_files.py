@@ -29,7 +29,7 @@ from feedline.read.roles import Table
 from feedline.read.shards import parsed_shards, source_name
 from feedline.read.stray_rows import sample_blocks
 
-_VERSION = 3
+_VERSION = 4
 _JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 SUFFIXES = tuple(kind + end for kind in (".csv", ".tsv", *_JSON_SUFFIXES) for end in ("", *COMPRESSIONS))
 
