@@ -1,7 +1,9 @@
 """Folders as they ship: what is a split, a class, a domain or a mask."""
 
+import bz2
 import io
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -37,6 +39,7 @@ def mask_file(ids):
         (["train/0.tar", "validation/train-0.tar"], {"train": 1, "val": 1}),
         (["dev-0.tar", "validation-0.tar"], {"dev": 1, "validation": 1}),
         (["corpus-00000-of-00001.parquet", "queries-00000-of-00001.parquet"], {"corpus": 1, "queries": 1}),
+        (["subset=train/0.parquet", "subset=val/0.parquet"], {"train": 1, "val": 1}),
         (["split=train/label=test/0.parquet", "split=other/label=a/0.parquet"], {"train": 1, "other": 1}),
     ],
 )
@@ -100,7 +103,7 @@ def test_domains_are_clients(tmp_path, form):
         ("cat dog", "photo sketch"),
         ("normal tumor", "hospital_a hospital_b hospital_c"),
         ("mask no_mask", "site1 site2"),
-        ("ant bee cat dog elk fox", "flickr google"),
+        ("benign malignant", "patient1 patient2 patient3"),
     ],
 )
 def test_the_level_of_the_classes_is_told_by_names_or_numbers(tmp_path, classes, others):
@@ -110,6 +113,12 @@ def test_the_level_of_the_classes_is_told_by_names_or_numbers(tmp_path, classes,
     above, below = fl.read.detect(tmp_path / "above"), fl.read.detect(tmp_path / "below")
     assert above.columns == ("image", "label") and labels(above) == [name for name, _ in pairs]
     assert sorted(zip(labels(below), below.column("client"), strict=True)) == pairs
+
+
+def test_many_subfolders_under_a_few_are_classes(tmp_path):
+    names = ["ant", "bee", "cat", "dog", "elk"]
+    tree(tmp_path, *(f"{source}/{name}/1.png" for source in ("flickr", "google") for name in names))
+    assert labels(fl.read.image_folder(tmp_path)) == names * 2
 
 
 def test_levels_that_could_each_be_the_classes_need_a_word(tmp_path):
@@ -251,3 +260,47 @@ def test_a_pickle_notices_other_files_of_the_same_number(tmp_path, renamed):
     (tmp_path / "b/3.png").rename(tmp_path / renamed)
     with pytest.raises(fl.DataError, match="files have changed"):
         pickle.loads(saved)
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [("photos/{}.png", "masks/{}_mask.png"), ("Task1_Input/{}.png", "Task1_GroundTruth/{}_segmentation.png")],
+)
+def test_masks_whose_names_have_an_ending_are_no_class(tmp_path, images, masks):
+    tree(tmp_path, *map(images.format, "ab"))
+    write_folder(tmp_path, {masks.format(name): mask_file(ids) for ids, name in enumerate("ab")})
+    assert fl.read.detect(tmp_path).column("mask")[:, 0, 0].tolist() == [0, 1]
+    tree(tmp_path, images.format("c"))
+    with pytest.raises(fl.DataError, match="images and their masks"):
+        fl.read.image_folder(tmp_path)
+
+
+@pytest.mark.parametrize("stems", [("a", "b"), ("benign/a (1)", "malignant/b (1)")])
+def test_masks_among_the_images_are_no_samples(tmp_path, stems):
+    tree(tmp_path, *(f"{stem}.png" for stem in stems))
+    write_folder(tmp_path, {f"{stem}_mask.png": mask_file(ids) for ids, stem in enumerate(stems)})
+    with pytest.raises(fl.DataError, match="masks among its images") as refusal:
+        fl.read.detect(tmp_path)
+    advised = fl.read.pairs(*re.findall(r'"(.*?)"', str(refusal.value)))
+    assert advised.column("mask")[:, 0, 0].tolist() == [0, 1]
+
+
+def test_splits_that_are_listed_beside_the_images_do_not_join(tmp_path):
+    tree(tmp_path, "images/a/1.png", "images/b/1.png")
+    (tmp_path / "train_test_split.txt").write_text("1 1\n2 0\n")
+    with pytest.raises(fl.DataError, match="lists its splits"):
+        fl.read.detect(tmp_path)
+    assert labels(fl.read.detect(tmp_path / "images")) == ["a", "b"]
+
+
+@pytest.mark.parametrize("train", ["train.tsv", "train.csv.bz2"])
+def test_splits_share_their_classes_however_each_is_stored(tmp_path, train):
+    text = b"x,label\n1,a\n2,b\n"
+    stored = bz2.compress(text) if train.endswith("bz2") else text.replace(b",", b"\t")
+    write_folder(tmp_path, {train: stored, "dev.csv": b"x,label\n1,b\n"})
+    assert fl.read.table(tmp_path / "dev.csv").column("label").tolist() == [1]
+
+
+@pytest.mark.parametrize("classes", [["mask", "nomask"], ["nontarget", "target"]])
+def test_a_class_may_be_named_like_masks(tmp_path, classes):
+    assert labels(fl.read.detect(tree(tmp_path, *(f"{name}/1.png" for name in classes)))) == classes

@@ -14,7 +14,7 @@ from feedline.errors import DataError, suggestion
 from feedline.read.second_pictures import with_masks
 
 _INPUT_NAMES = ("image", "x")
-_TARGET_NAMES = ("label", "y", "target", "targets")
+_TARGET_NAMES = ("label", "y", "target", "targets", "labels", "class", "classes")
 _BOOKKEEPING = re.compile(r"client|key|idx|split|index_column|__index_level_.*|(.*_)?id|.*_label")
 
 
@@ -67,7 +67,7 @@ def without_unlabelled(dataset: Dataset) -> Dataset:
 
 def inputs_first(names: list[str]) -> list[str]:
     """`names` in the order that `for x, y in loader` takes for granted."""
-    targets = [name for name in _TARGET_NAMES if name in names]
+    targets = [name for usual in _TARGET_NAMES for name in names if name.lower() == usual]
     others = [name for name in names if name not in targets]
     inputs = [name for name in _INPUT_NAMES if name in others][:1]
     if not inputs and targets:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -13,6 +14,7 @@ from feedline.io.listing import is_clutter, is_image_name
 Place = Path | Address
 
 _PEEKED_ENTRIES = 200
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$")
 
 
 class Contents(NamedTuple):
@@ -46,6 +48,11 @@ def only_one(place: Place, candidates: list[Path]) -> Path:
 def name_of(place: Place) -> str:
     name = PurePosixPath(str(place)).name if isinstance(place, Address) else place.name
     return unquote(name) if isinstance(place, Address) and place.is_web else name
+
+
+def plain_suffix(name: str) -> str:
+    """In lower case, and `.csv` for `a.csv.gz`."""
+    return PurePosixPath(_COMPRESSED.sub("", name.lower())).suffix
 
 
 def parent_of(place: Place) -> Place | None:

@@ -11,7 +11,13 @@ from feedline.errors import DataError
 from feedline.io.address import Address
 from feedline.io.listing import list_images
 from feedline.read.folders import Place, entries_of, name_of
-from feedline.read.part_names import are_images_and_masks, names_annotations, names_images, names_masks
+from feedline.read.part_names import (
+    MOST_PARTS,
+    are_images_and_masks,
+    names_annotations,
+    names_images,
+    names_masks,
+)
 from feedline.read.split_names import are_splits, by_split, is_split_name, matching_split
 
 _ONE_FOLDER = re.compile(rb"([^\0]*/)[^/\0]*\0(?:\1[^/\0]*\0)*+")
@@ -24,7 +30,8 @@ _NUMBERED_PART = re.compile(
 # Where or how pictures were taken, which is seldom what they show.
 _CIRCUMSTANCE = re.compile(
     r"(cam(era)?|cent(er|re)|client|clinic|device|domain|env|hospital|lab|loc(ation)?|node|scanner|silo|site|"
-    r"user)([-_ ]\w+|\d+|[a-z])?|(day|night)(time)?|(in|out)doors?|spring|summer|autumn|fall|winter|"
+    r"user)([-_ ]\w+|\d+|[a-z])?|(case|fold|participant|patient|speaker|writer)[-_ ]?\d+|"
+    r"(day|night)(time)?|(in|out)doors?|spring|summer|autumn|fall|winter|"
     r"(front|back|rear|side|top|left|right)([-_ ]?view)?|rgb|ir|infrared|thermal|colou?r|gr[ae]y(scale)?|"
     r"raw|orig(inal)?|aug(mented)?|synth(etic)?|real[-_ ]?world|art|(art[-_ ])?paintings?|cartoons?|clip[-_ ]?art|"
     r"drawings?|infograph|photos?|quickdraw|sketch(es)?|amazon|dslr|webcam|caltech\w*|labelme|sun09|voc2007|"
@@ -32,6 +39,11 @@ _CIRCUMSTANCE = re.compile(
     re.IGNORECASE,
 )
 _FEWEST_CLASSES_UNASKED = 5
+_ENDING = re.compile(rb"[-_ .][A-Za-z]+$")
+_MASK_FILE = re.compile(
+    rb"(?<![^\0])([^\0]+)([-_ .](?:mask|seg|segmentation|gt|label)\.(?:png|tiff?|gif|bmp))\0", re.IGNORECASE
+)
+_BYTES_OF_NAMES_TRIED = 1 << 12
 _TINY_IMAGENET_LABELS = "val_annotations.txt"
 
 
@@ -134,12 +146,9 @@ def _are_domains(root: Place, groups: list[Group], known: Collection[str], is_un
         return False
     if _are_circumstances(tops) != _are_circumstances(homes):
         return _are_circumstances(tops)
-    if is_under_splits:
+    # Many subfolders under a few are classes. A few under many may be too, as each patient's `benign` is.
+    if is_under_splits or len(homes) >= max(_FEWEST_CLASSES_UNASKED, 2 * len(tops)):
         return True
-    # Classes outnumber domains, and also the circumstances that divide each class.
-    fewer, more = sorted([len(tops), len(homes)])
-    if more >= max(_FEWEST_CLASSES_UNASKED, 2 * fewer):
-        return more == len(homes)
     raise DataError(
         f"the folders of {root} hold the same subfolders, and either could be the classes. Say which, with "
         f"fl.read.image_folder(classes=): {tops[:20]}; or {sorted(homes)[:20]}, which makes the folders above "
@@ -163,6 +172,8 @@ def _refuse_other_layouts(root: Place, images: dict[str, bytes]) -> None:
             f"{root} holds images and their masks, {filled}, not classes: use fl.read.pairs(images, masks). "
             "If they are classes, list them with classes=."
         )
+    for name in filled[:MOST_PARTS]:
+        refuse_masks_among(root, images[name])
     if _is_annotated(images):
         raise DataError(
             f"{root} holds {list(images)}, which are images and what describes them, not classes. Use the reader "
@@ -178,13 +189,34 @@ def _is_annotated(images: dict[str, bytes]) -> bool:
 
 
 def are_pairs(images: dict[str, bytes]) -> bool:
-    """Whether, of two folders, one is named after masks and has a lossless file for each in the other."""
-    filled = [name for name, paths in images.items() if name and paths]
-    masks = [images[name] for name in filled if names_masks(name)]
-    if len(filled) != 2 or len(masks) != 1 or re.search(rb"(?i)\.jpe?g\0", masks[0]):
+    """Whether one folder is named after masks, and most of its files are lossless and named after another's."""
+    filled = {name: paths for name, paths in images.items() if name and paths}
+    named = list(filter(names_masks, filled))
+    if len(filled) > MOST_PARTS or len(named) != 1 or re.search(rb"(?i)\.jpe?g\0", filled[named[0]]):
         return False
-    first, second = (set(re.findall(rb"/([^\0]*)\.\w+\0", images[name])) for name in filled)
-    return first == second
+    # These are classes: `mask` beside `nomask`, or `target` beside `nontarget`.
+    if sum(named[0].lower() in name.lower() for name in filled) > 1:
+        return False
+    masks = _stems(filled.pop(named[0]))
+    others = map(_stems, filled.values())
+    matches = (sum(mask in own or _ENDING.sub(b"", mask) in own for mask in masks) for own in others)
+    return any(2 * found > len(masks) for found in matches)
+
+
+def _stems(paths: bytes) -> set[bytes]:
+    return set(re.findall(rb"/([^\0]*)\.\w+\0", paths))
+
+
+def refuse_masks_among(root: Place, paths: bytes) -> None:
+    """Raise if the first of a folder's images have their masks beside them, as `a.jpg` has `a_mask.png`."""
+    first = paths[:_BYTES_OF_NAMES_TRIED]
+    for stem, ending in _MASK_FILE.findall(first):
+        if image := re.search(rb"(?:^|\0)%s(\.\w+)\0" % re.escape(stem), first):
+            patterns = ", ".join(f'"{root}/{{}}{os.fsdecode(end)}"' for end in (image[1], ending))
+            raise DataError(
+                f"{root} holds masks among its images, such as {os.fsdecode(stem + ending)}: use "
+                f"fl.read.pairs({patterns}). If they are samples too, list the classes with classes=."
+            )
 
 
 def _tiny_imagenet(root: Place, images: Group) -> list[Group]:

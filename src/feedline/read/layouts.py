@@ -11,7 +11,7 @@ from pathlib import Path
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.io.find import files_under
-from feedline.io.listing import is_image_name
+from feedline.io.listing import is_image_name, list_images
 from feedline.read.annotated import Splits, annotated_splits, is_coco, is_yolo_description, yolo_readers
 from feedline.read.cifar import cifar, is_batch_name
 from feedline.read.coco import coco
@@ -20,7 +20,7 @@ from feedline.read.folders import Contents, contents_of, holds_images, only_one
 from feedline.read.hdf5 import hdf5
 from feedline.read.idx import idx
 from feedline.read.image_folder import image_folder
-from feedline.read.image_trees import inner_splits
+from feedline.read.image_trees import inner_splits, refuse_masks_among
 from feedline.read.leaf import leaf
 from feedline.read.part_names import names_annotations, names_images
 from feedline.read.pt import pt
@@ -93,8 +93,10 @@ class Layouts:
             has_labels = (folder / "val_annotations.txt").exists() or not _is_placeholder(inner[0].name)
             return {own: self._reading(image_folder if has_labels else unlabelled, folder)}
         if contents.has_images and not any(map(holds_images, inner)):
+            refuse_masks_among(folder, list_images(folder)[""])
             return {own: self._reading(unlabelled, folder)}
         if depth and (wrapped := [entry for entry in inner if len(inner) == 1 or entry.name == "data"]):
+            _refuse_listed_splits(folder, contents, wrapped[0])
             return self._folder(wrapped[0], depth - 1)
         if inner and any(file.suffix == ".npz" for file in contents_of(inner[0]).files):
             return npz_splits(
@@ -184,6 +186,17 @@ def _are_notes(kind: str | None, files: list[Path]) -> bool:
     if kind not in ("npz", "table") or any(split_of(file.name) for file in files):
         return False
     return kind == "npz" or not any(map(has_image_column, files[:_MOST_FILES_SNIFFED]))
+
+
+def _refuse_listed_splits(folder: Path, contents: Contents, inner: Path) -> None:
+    """Read whole, such a folder's test images would pass for training data."""
+    lists = [file.name for file in contents.files if file.suffix in (".txt", ".mat") and split_of(file.name)]
+    parts = contents_of(inner).folders if lists and not split_of(inner.name) else []
+    if not are_splits([part.name for part in parts]) and _are_classes(parts):
+        raise DataError(
+            f"{folder} lists its splits in {lists[:5]}, which Feedline does not read. Give the path {inner} "
+            "for all its images, and choose rows with dataset.subset."
+        )
 
 
 def _tokens_error(file: Path) -> DataError:

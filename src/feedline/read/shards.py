@@ -166,7 +166,9 @@ def relative_names(files: Sequence[RandomFile]) -> list[str]:
 
 def is_unfinished(path: str) -> bool:
     """Whether a file lies where Spark, Hive or Delta Lake keep work in progress or their own records."""
-    return any(folder.startswith("_") and "=" not in folder for folder in path.split("/")[:-1])
+    *folders, file = path.split("/")
+    # Excel keeps `~$a.csv` while `a.csv` is open.
+    return file.startswith("~$") or any(folder.startswith("_") and "=" not in folder for folder in folders)
 
 
 def _finished(names: list[str], relative: list[str]) -> list[str]:

@@ -4,11 +4,10 @@ import collections
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import PurePosixPath
 
 from feedline.errors import DataError
 from feedline.io.address import Address
-from feedline.read.folders import Place, entries_of, name_of, parent_of
+from feedline.read.folders import Place, entries_of, name_of, parent_of, plain_suffix
 from feedline.read.split_names import SplitName, parse_shard, parse_split
 
 _MOST_LEVELS_UP = 4
@@ -111,4 +110,5 @@ def _form(name: SplitName, is_file: bool) -> str:
 
 
 def _suffix(name: str) -> str:
-    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
+    """Equal for files that one reader reads alike."""
+    return plain_suffix(name).replace(".tsv", ".csv")

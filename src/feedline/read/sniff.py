@@ -13,6 +13,7 @@ from typing import Any
 from feedline.errors import DataError
 from feedline.read.cifar import holds_records, is_batch_name
 from feedline.read.common import first_bytes
+from feedline.read.folders import plain_suffix
 from feedline.read.idx import GZIP_MAGIC, is_idx_header
 from feedline.read.tff_sqlite import LZMA_MAGICS, SQLITE_MAGIC
 
@@ -24,7 +25,6 @@ _OPENERS: dict[tuple[bytes, ...], Callable[[Path], Any]] = {
     (b"BZh",): bz2.open,
     LZMA_MAGICS: lzma.open,
 }
-_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$")
 # For what has no magic number, or has lost it: the format's reader then says what is wrong.
 _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".jsonl", ".ndjson"), "table"),
@@ -59,11 +59,6 @@ def format_of(file: Path) -> str | None:
     if name := next((name for magic, name in _MAGICS.items() if start.startswith(magic)), None):
         return name
     return _format_of_json(start) if suffix == ".json" else _BY_SUFFIX.get(suffix)
-
-
-def plain_suffix(name: str) -> str:
-    """In lower case, and `.csv` for `a.csv.gz`."""
-    return PurePosixPath(_COMPRESSED.sub("", name.lower())).suffix
 
 
 def _format_of_json(start: bytes) -> str | None:

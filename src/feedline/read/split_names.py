@@ -17,6 +17,7 @@ _CAPITAL_WITHIN = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(rf"(?<![a-z])({'|'.join(_USUAL)})(?:set|data)?(?=[^a-z]|$|annot|image|img|label|mask)")
 # Hugging Face names every shard after its split, whatever that is called.
 _HUB_SHARD = re.compile(r"(.+?)-\d{5}-of-\d{5}(-[0-9a-f]+)?\.")
+_SPLIT_KEY = re.compile(r".*split.*=|((data_?|sub)?set|fold|partition|phase|stage|usage)=", re.IGNORECASE)
 _SHARD_NUMBER = re.compile(r"[-_. ]*\d.*|\..*")
 
 
@@ -112,7 +113,7 @@ class _Member(NamedTuple):
 def _member(path: str, is_folder: bool) -> _Member:
     *folders, file = (*PurePosixPath(path).parts, "") if is_folder else PurePosixPath(path).parts
     for folder in reversed(folders):
-        is_other_partition = "=" in folder and "split" not in folder.lower()
+        is_other_partition = "=" in folder and not _SPLIT_KEY.match(folder)
         if not is_other_partition and (name := parse_split(folder)) and (is_folder or is_split_name(folder)):
             return _Member(path, name, folder.rpartition("=")[2], True)
     name = parse_split(file)

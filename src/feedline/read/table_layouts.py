@@ -10,12 +10,11 @@ from feedline.data.dataset import Dataset
 from feedline.errors import DataError
 from feedline.io.listing import is_image_name
 from feedline.read.annotated import Splits
-from feedline.read.folders import contents_of, holds_images, only_one
+from feedline.read.folders import contents_of, holds_images, only_one, plain_suffix
 from feedline.read.image_table import image_root, image_table, usual_roles
 from feedline.read.locate import locate_images
 from feedline.read.npz import npz
 from feedline.read.part_names import names_images, names_masks
-from feedline.read.sniff import plain_suffix
 from feedline.read.split_names import by_split, is_split_name, split_of
 from feedline.read.table import table
 from feedline.read.unlabelled import unlabelled
