@@ -7,6 +7,7 @@ import numpy as np
 
 from feedline.aliases import Array
 from feedline.native.jit import brief_kernel
+from feedline.native.scratch import scratch
 
 # The fields of `Pixels.table`. Strides are in bytes, and a channel stride of 0 shows grey as colour.
 # TOP, LEFT, HEIGHT and WIDTH give the part of the picture that is present; ADDRESS is its first pixel.
@@ -38,7 +39,7 @@ class Pixels:
     def of_stack(cls, stack: Array, rows: Array | None = None) -> Self:
         """The images of an (N, H, W, C) array with any strides: all, or `rows`, which must be in range."""
         rows = np.arange(len(stack)) if rows is None else np.ascontiguousarray(rows, np.int64)
-        table = np.empty((len(rows), FIELDS), np.int64)
+        table = scratch("stack", 8 * FIELDS * len(rows)).view(np.int64).reshape(-1, FIELDS)
         _fill_table(
             table, (stack.ctypes.data, *stack.strides[1:], 0, 0, *stack.shape[1:3]), rows, stack.strides[0]
         )

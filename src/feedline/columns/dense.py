@@ -57,7 +57,10 @@ class DenseColumn(Column):
         if not self.resident:
             return super().open_images(rows)
         self.check()
-        return DecodedImages.of(Pixels.of_stack(renderable(self.array), rows))
+        pixels = Pixels.of_stack(renderable(self.array), rows)
+        # The table has the sizes too, but a cache line apart.
+        sizes = np.array([self.shape[:2]]).repeat(len(rows), axis=0)
+        return DecodedImages(sizes, pixels.dtype, pixels.channels, pixels)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         mapped, array = self._mapped, self.array

@@ -35,10 +35,6 @@ class Backend:
     def job_size(self, schedule: Schedule, threads: int, readers: int) -> JobSize:
         return job_size(self.pipeline.cost, schedule, threads, readers)
 
-    def run_length(self) -> int:
-        """How many samples the fields get at once."""
-        return self.pipeline.cost.run_length
-
     def reserve(self, field: Field, layout: Layout, buffers: BufferPool) -> Any:
         return field.reserve(layout, buffers)
 

@@ -22,7 +22,9 @@ from feedline.fields.clock import Clock
 from feedline.fields.field import Samples
 from feedline.fields.layout import Layout
 from feedline.native.buffers import BufferPool
+from feedline.native.turns import end_turn, take_turn
 from feedline.order.schedule import Schedule
+from feedline.order.steps import offsets_of
 
 
 class Oversized(BaseException):
@@ -72,7 +74,7 @@ class Job:
         self._is_wanted = is_wanted
         if self._pipeline.is_quick and self._size.tasks == 1:
             # For small images in memory, shuffling would be a third of the work of the thread that iterates.
-            submit(functools.partial(self._guarded, self._share_out, threads.run_here, buffers))
+            submit(functools.partial(self._guarded, self._run_whole, buffers))
         else:
             self._guarded(self._share_out, submit, buffers)
 
@@ -97,6 +99,15 @@ class Job:
             self._ended.set()
             if not isinstance(error, Exception | Oversized) and not threads.is_worker():
                 raise  # Such as Ctrl-C, while this job is only being started ahead.
+
+    def _run_whole(self, buffers: BufferPool) -> None:
+        # The turn ends where rendering begins.
+        if self._pipeline.pictures and threads.is_worker():
+            take_turn()
+        try:
+            self._share_out(threads.run_here, buffers)
+        finally:
+            end_turn()
 
     def _share_out(self, submit: Callable[[threads.Task], None], buffers: BufferPool) -> None:
         schedule, pipeline, backend = self._schedule, self._pipeline, self._backend
@@ -125,7 +136,7 @@ class Job:
             source.column.check()
         while start < stop:
             # A little over the usual length, rather than leave a short run for the end.
-            end = start + self._backend.run_length()
+            end = start + self._pipeline.cost.run_length
             end = stop if 4 * (stop - end) < end - start else end
             if chains is not None:
                 end = start + int(np.append(chains[start:end] != chains[start], True).argmax())
@@ -212,7 +223,7 @@ class Job:
         parts = [[run[1][place] for run in runs] for place in range(len(self._reserved))]
         batches = collate(self._pipeline, layout, picks.keys, parts, self._reserved, self._errors)
         self._runs, self._reserved = [], []
-        bounds = Layout(picks.counts).bounds
+        bounds = offsets_of(picks.counts)
         return Done(self._backend.pack(batches), bounds, layout.kept, picks.rows, self._errors, self._clocks)
 
     def _check(self) -> None:

@@ -1,5 +1,6 @@
 """Where one job's images of one field go."""
 
+import bisect
 import itertools
 import math
 import threading
@@ -134,20 +135,22 @@ class HostOutput(ImageOutput):
         if not len(batches):
             return
         forms = np.column_stack([self.layout.capacities, self.shapes(view)])[batches]
-        offsets = offsets_of(_whole_lines(forms.prod(axis=1) * STORAGE[self.form.dtype].itemsize))
-        changes, low = (forms[1:] != forms[:-1]).any(axis=1), 0
+        offsets = offsets_of(_whole_lines(forms.prod(axis=1) * STORAGE[self.form.dtype].itemsize)).tolist()
+        changes = ((forms[1:] != forms[:-1]).any(axis=1).nonzero()[0] + 1).tolist()
+        # On lists, since NumPy's calls would cost more than the rest of what a buffer takes.
+        starts, arrays, low = list[int](), list[Array](), 0
         while low < len(batches):
-            high = max(int(offsets.searchsorted(offsets[low] + _SHARED_BYTES, "right")) - 1, low + 1)
-            own, places = batches[low:high], offsets[low : high + 1] - offsets[low]
-            memory = self._buffers.lease(int(places[-1]))
-            self._starts[view, own] = memory.ctypes.data + places[:-1]
-            alike = [0, *(np.flatnonzero(changes[low : high - 1]) + 1).tolist(), high - low]
-            stacks = (
-                _image_stack(memory[places[first] :], stop - first, forms[low + first].tolist(), self.form)
-                for first, stop in itertools.pairwise(alike)
-            )
-            self.batches[view].update(zip(own.tolist(), itertools.chain(*stacks), strict=True))
+            high = max(bisect.bisect_right(offsets, offsets[low] + _SHARED_BYTES) - 1, low + 1)
+            memory = self._buffers.lease(offsets[high] - offsets[low])
+            origin = memory.ctypes.data - offsets[low]
+            starts += [origin + offset for offset in offsets[low:high]]
+            alike = changes[bisect.bisect_right(changes, low) : bisect.bisect_left(changes, high)]
+            for first, stop in itertools.pairwise([low, *alike, high]):
+                own = memory[offsets[first] - offsets[low] :]
+                arrays.extend(_image_stack(own, stop - first, forms[first].tolist(), self.form))
             low = high
+        self._starts[view, batches] = starts
+        self.batches[view].update(zip(batches.tolist(), arrays, strict=True))
 
 
 class PaddedOutput(ImageOutput):

@@ -64,14 +64,17 @@ def shuffled(key: np.uint64, length: int, positions: Array | None = None) -> Arr
     entries = np.arange(length) if positions is None else positions.astype(np.int64)
     if len(entries) and not 0 <= entries.min() <= entries.max() < length:
         raise IndexError(f"positions must lie in 0..{length - 1}")
-    _permute(key, length, max((int(length) - 1).bit_length(), _FEWEST_BITS), entries)
+    width = max((int(length) - 1).bit_length(), _FEWEST_BITS)
+    # Where the network has few inputs, working out all of them costs less than its rounds for each entry.
+    inputs = _FEISTEL_ROUNDS << (width + 1) // 2
+    _permute(key, length, width, entries, keys_at(key, np.arange(inputs if inputs <= len(entries) else 0)))
     return entries
 
 
 def shuffled_each(keys: Array, lengths: Array, positions: Array) -> Array:
     """`shuffled` where every position has a key and a length of its own, and lies within that length."""
     entries = positions.astype(np.int64)
-    _permute_each(keys, lengths, entries)
+    _permute_each(keys, lengths, entries, np.empty(0, np.uint64))
     return entries
 
 
@@ -89,14 +92,14 @@ def _fill_keys_each(keys: Array, positions: Array, derived: Array) -> None:
 
 
 @kernel
-def _permute_each(keys: Array, lengths: Array, entries: Array) -> None:
+def _permute_each(keys: Array, lengths: Array, entries: Array, known: Array) -> None:
     for i in range(len(entries)):
         width = _FEWEST_BITS
         while 1 << width < lengths[i]:
             width += 1
-        entries[i] = _encrypt(keys[i], width, entries[i])
+        entries[i] = _encrypt(keys[i], width, entries[i], known)
         while entries[i] >= lengths[i]:
-            entries[i] = _encrypt(keys[i], width, entries[i])
+            entries[i] = _encrypt(keys[i], width, entries[i], known)
 
 
 @brief_kernel
@@ -113,21 +116,26 @@ def _fill_draws(keys: Array, purpose: np.uint64, values: Array) -> None:
 
 
 @kernel
-def _permute(key: np.uint64, length: int, width: int, entries: Array) -> None:
+def _permute(key: np.uint64, length: int, width: int, entries: Array, known: Array) -> None:
     """Encrypt each entry as a number of `width` bits, again and again until it falls below `length`."""
     for i in range(len(entries)):
-        entries[i] = _encrypt(key, width, entries[i])
+        entries[i] = _encrypt(key, width, entries[i], known)
     for i in range(len(entries)):
         while entries[i] >= length:
-            entries[i] = _encrypt(key, width, entries[i])
+            entries[i] = _encrypt(key, width, entries[i], known)
 
 
 @helper
-def _encrypt(key: np.uint64, width: int, value: int) -> int:
+def _encrypt(key: np.uint64, width: int, value: int, known: Array) -> int:
     low_bits = width // 2
     low_mask, high_mask = (1 << low_bits) - 1, (1 << (width - low_bits)) - 1
     low, high = value & low_mask, value >> low_bits
     for turn in range(0, _FEISTEL_ROUNDS, 2):
-        high = (high + int(np.int64(bits(key, low * _FEISTEL_ROUNDS + turn)))) & high_mask
-        low = (low + int(np.int64(bits(key, high * _FEISTEL_ROUNDS + turn + 1)))) & low_mask
+        high = (high + _round(key, low * _FEISTEL_ROUNDS + turn, known)) & high_mask
+        low = (low + _round(key, high * _FEISTEL_ROUNDS + turn + 1, known)) & low_mask
     return (high << low_bits) | low
+
+
+@helper
+def _round(key: np.uint64, counter: int, known: Array) -> int:
+    return int(np.int64(known[np.uint64(counter)] if len(known) else bits(key, counter)))

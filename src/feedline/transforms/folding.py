@@ -74,12 +74,14 @@ class OpenStage:
         resized = self._resized or window[2:]
         orientation = 0 if self._orientation is None else self._orientation
         fields = [*self._source, *window, *resized, *(self._output or [0, 0, *resized]), orientation]
-        # Repeating a row of what all share is quicker than writing each field down its column.
-        shared = [0 if isinstance(values, np.ndarray) else values for values in fields]
-        geometry = np.array([shared], np.int32).repeat(self._count, axis=0)
-        for field, values in enumerate(fields):
-            if isinstance(values, np.ndarray):
-                geometry[:, field] = values
+        own = {field: values for field, values in enumerate(fields) if isinstance(values, np.ndarray)}
+        row = np.array([0 if field in own else values for field, values in enumerate(fields)], np.int32)
+        geometry = np.ndarray((self._count, len(row)), row.dtype, row, 0, (0, row.itemsize))
+        if own:
+            # Repeating a row of what all share is quicker than writing each field down its column.
+            geometry = geometry[:1].repeat(self._count, axis=0)
+            for field, column in own.items():
+                geometry[:, field] = column
         levels = np.zeros((3, max(channels, p.FEWEST_LEVELS)), np.float32)
         levels[p.STD] = 1
         for row, values in self._levels.items():

@@ -47,7 +47,7 @@ class Stage:
     """One pass from images to new images: window and padding, resize, window, orientation, scale and shift."""
 
     geometry: Array
-    """(samples, GEOMETRY_FIELDS) int32."""
+    """(samples, GEOMETRY_FIELDS) int32. Where all samples have the same row, it lies in memory once."""
     sizes: Array
     """(samples, 2): the height and width of each result."""
     padding_mode: int
@@ -75,7 +75,7 @@ class Stage:
         """(samples, 4): the top, left, height and width of the part of the input that the result depends on."""
         needed = self.geometry[:, :WINDOW_TOP].astype(np.int64)
         if self.filter is not None:
-            _narrow_to_taps(self.geometry, FILTER_RADII[self.filter], needed)
+            _narrow_to_taps(np.ascontiguousarray(self.geometry), FILTER_RADII[self.filter], needed)
         return needed
 
 

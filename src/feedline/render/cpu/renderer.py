@@ -11,6 +11,7 @@ from feedline.codecs.pixels import Pixels
 from feedline.native.contention import is_contended
 from feedline.native.jit import brief_kernel
 from feedline.native.scratch import scratch
+from feedline.native.turns import end_turn
 from feedline.render.cpu import blur, box_blur, colour, noise, tone, warp
 from feedline.render.cpu.stage import DONE, PIXELS_MISSING, render_stage
 from feedline.render.targets import Target
@@ -111,10 +112,12 @@ def _run_stage(stage: Stage, pixels: Pixels, target: Target) -> None:
     if stage.channels > pixels.channels:
         table = table.copy()
         table[:, fields.CHANNEL_STRIDE] = 0
-    settings = stage.geometry, stage.levels, stage.padding_mode, stage.filter, stage.channels
+    geometry = stage.geometry if stage.geometry.strides[0] else stage.geometry[:1]
+    settings = geometry, stage.levels, stage.padding_mode, stage.filter, stage.channels
     placing = target.addresses, target.interleaved, target.past_cache
     dtypes = _LIKE_DTYPE[pixels.dtype], _LIKE[target.dtype]
     wanted = 1 << 20
+    end_turn()
     while wanted != DONE:
         wanted = render_stage(table, *settings, *placing, scratch("stage", wanted, whole=True), *dtypes)
         if wanted == PIXELS_MISSING:

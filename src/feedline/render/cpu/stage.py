@@ -21,7 +21,7 @@ from feedline.render.cpu.arithmetic import TAP_LANES
 from feedline.render.cpu.canvas import Image, cropped, gather, planar, transpose
 from feedline.render.cpu.emit import emit
 from feedline.render.cpu.resize import can_resize_in_place, resize, strip_length
-from feedline.render.cpu.taps import Axis, compute_taps, taps_bytes
+from feedline.render.cpu.taps import Axis, compute_taps, taps_at, taps_bytes
 from feedline.transforms import plans as p
 
 DONE, PIXELS_MISSING = 0, -1
@@ -49,8 +49,9 @@ def render_stage(
 ) -> int:
     """Returns DONE, PIXELS_MISSING, or how many bytes `scratch` should have had.
 
-    `table` is a Pixels table and `addresses` the place of each result. The two `like` arrays give dtypes.
-    Passing None as `filter` compiles a kernel without resizing, which is ready much sooner.
+    `table` is a Pixels table and `addresses` the place of each result. `geometry` has a row for each sample,
+    or one for all. The two `like` arrays give dtypes. Passing None as `filter` compiles a kernel without resizing,
+    which is ready much sooner.
     """
     numbers = span_at(levels.ctypes.data, levels.size, levels)
     plan = span_at(scratch.ctypes.data, p.GEOMETRY_FIELDS, np.int64)
@@ -59,12 +60,16 @@ def render_stage(
     sources = span_at(table.ctypes.data, table.size, table)
     source_type, target_type = span_at(0, 0, source_like), span_at(0, 0, target_like)
     start, room, count = scratch.ctypes.data, len(scratch), len(table)
+    plan[p.WINDOW_HEIGHT] = -1  # No sample has left its taps yet.
     for sample in range(count):
         source = _row(sources, sample)
         if source[ADDRESS] == 0:
             continue
+        has_taps = True
         for field in range(p.GEOMETRY_FIELDS):
-            plan[field] = geometry[sample, field]
+            value = geometry[min(sample, len(geometry) - 1), field]
+            has_taps &= value == plan[field] or not p.WINDOW_HEIGHT <= field <= p.OUTPUT_WIDTH
+            plan[field] = value
         # Scratch holds the plan, two canvases that take turns, and what a resize needs.
         height, width = plan[p.OUTPUT_HEIGHT], plan[p.OUTPUT_WIDTH]
         length = _padded(max(height * width, 4 * LANES) * channels)  # `_emit_tiny` puts floats among bytes.
@@ -82,7 +87,9 @@ def render_stage(
         if filter is None:
             complete = _is_present(source, plan, 0, 0, image.height, image.width)
         else:
-            image, complete = _resized(image, source, plan, padding_mode, numbers, filter, free, spare)
+            image, complete = _resized(
+                image, source, plan, padding_mode, numbers, filter, has_taps, free, spare
+            )
             window = 0, 0, height, width
         if not complete:
             return PIXELS_MISSING
@@ -213,17 +220,31 @@ def _resize_bytes(plan: Span, channels: int, filter: int, size: int) -> int:
 
 @routine
 def _resized(
-    image: Image, source: Span, plan: Span, padding_mode: int, fill: Span, filter: int, free: int, into: Span
+    image: Image,
+    source: Span,
+    plan: Span,
+    padding_mode: int,
+    fill: Span,
+    filter: int,
+    has_taps: bool,
+    free: int,
+    into: Span,
 ) -> tuple[Image, bool]:
-    """The resized window and True; or False if the pixels that it needs are not all present."""
+    """The resized window and True; or False if the pixels that it needs are not all present.
+
+    With `has_taps`, the sample before had the same axes, and its taps are still in place.
+    """
     down, across = _axes(plan)
     lengths = _resize_lengths(plan, image.channels)
     strip = span_at(free, lengths[0], into)
     between = span_at(address_of(strip, lengths[0]), lengths[1], into)
     copy = span_at(address_of(between, lengths[1]), lengths[2], into)
     tables = address_of(copy, lengths[2])
-    rows = compute_taps(down, filter, holds_bytes(into) != 0, tables)
-    columns = compute_taps(across, filter, holds_bytes(into) != 0, tables + taps_bytes(down, filter))
+    column_tables = tables + taps_bytes(down, filter)
+    if not has_taps:
+        compute_taps(down, filter, holds_bytes(into) != 0, tables)
+        compute_taps(across, filter, holds_bytes(into) != 0, column_tables)
+    rows, columns = taps_at(down, filter, tables), taps_at(across, filter, column_tables)
 
     top, left = plan[p.WINDOW_TOP], plan[p.WINDOW_LEFT]
     part = cropped(image, rows.low, columns.low, rows.high - rows.low, columns.high - columns.low)

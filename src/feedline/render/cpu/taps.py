@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.native.jit import helper, routine
-from feedline.native.spans import Span, span_at
+from feedline.native.spans import Span, address_of, span_at
 from feedline.render.cpu.arithmetic import WEIGHT_BITS
 from feedline.transforms.plans import ALIASED_BILINEAR, BICUBIC, BOX, FILTER_RADII, HAMMING, LANCZOS, NEAREST
 
 _HAMMING_BASE, _HAMMING_SWING = float(np.float32(0.54)), float(np.float32(0.46))
+_NUMBERS = 3  # The tables begin with `count`, `low` and `high`.
 
 
 class Axis(NamedTuple):
@@ -40,17 +41,24 @@ class Taps(NamedTuple):
 @helper
 def taps_bytes(axis: Axis, filter: int) -> int:
     stride = _most_taps(axis, filter)
-    return 8 * (stride + 1 + axis.kept * (stride + 1))
+    return 8 * (_NUMBERS + stride + 1 + axis.kept * (stride + 1))
+
+
+@helper
+def taps_at(axis: Axis, filter: int, address: int) -> Taps:
+    """What `compute_taps` has left at `address`."""
+    stride, numbers = _most_taps(axis, filter), span_at(address, _NUMBERS, np.int64)
+    firsts = span_at(address + 8 * (_NUMBERS + stride), axis.kept, np.int32)
+    weights = span_at(address_of(firsts, axis.kept), axis.kept * stride, np.int32)
+    return Taps(axis.kept, numbers[0], stride, numbers[1], numbers[2], firsts, weights)
 
 
 @routine
 def compute_taps(axis: Axis, filter: int, fixed_point: bool, address: int) -> Taps:
     """The tables go in the `taps_bytes` at `address`."""
-    stride, kept = _most_taps(axis, filter), axis.kept
-    exact = span_at(address, stride, np.float64)
-    firsts = span_at(address + 8 * stride, kept, np.int32)
-    weights = span_at(address + 8 * stride + 4 * kept, kept * stride, np.int32)
-    floats = span_at(address + 8 * stride + 4 * kept, kept * stride, np.float32)
+    kept, _, stride, _, _, firsts, weights = taps_at(axis, filter, address)
+    numbers, exact = span_at(address, _NUMBERS, np.int64), span_at(address + 8 * _NUMBERS, stride, np.float64)
+    floats = span_at(address_of(weights, 0), kept * stride, np.float32)
     scale = axis.length / axis.resized
     stretch = 1.0 if filter == ALIASED_BILINEAR else max(scale, 1.0)
     radius, inverse_stretch = FILTER_RADII[filter] * stretch, 1.0 / stretch
@@ -90,7 +98,8 @@ def compute_taps(axis: Axis, filter: int, fixed_point: bool, address: int) -> Ta
                 )
             else:
                 floats[output * stride + tap] = weight
-    return Taps(kept, count, stride, low, high, firsts, weights)
+    numbers[0], numbers[1], numbers[2] = count, low, high
+    return taps_at(axis, filter, address)
 
 
 @helper

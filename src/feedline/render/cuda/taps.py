@@ -19,10 +19,11 @@ _REMEMBERED = 1024
 def stage_taps(stage: p.Stage, fixed_point: bool) -> tuple[Array, Array]:
     """(samples, 2, FIELDS) int32, and the int32 taps. Weights of floats are held as their bits."""
     assert stage.filter is not None
-    twins = np.empty(2 * len(stage.geometry), np.int64)
-    taps = np.empty(_find_twins(stage.geometry, stage.filter, twins) // 4, np.int32)
+    geometry = np.ascontiguousarray(stage.geometry)
+    twins = np.empty(2 * len(geometry), np.int64)
+    taps = np.empty(_find_twins(geometry, stage.filter, twins) // 4, np.int32)
     axes = np.empty((len(twins), FIELDS), np.int32)
-    _compute(stage.geometry, stage.filter, fixed_point, twins, axes, taps)
+    _compute(geometry, stage.filter, fixed_point, twins, axes, taps)
     return axes.reshape(-1, 2, FIELDS), taps
 
 
