@@ -31,12 +31,13 @@ def unused(owners: list[Array]) -> list[int]:
 
 
 class BufferPool:
-    """It never holds more than was once in use at the same time. Any thread may lease."""
+    """It holds at most a quarter more than was once in use at the same time. Any thread may lease."""
 
     def __init__(self) -> None:
         self._owners: list[Array] = []
         """In use or not; the one leased last comes last."""
         self._lock = threading.Lock()
+        self._most_in_use = 0
 
     def lease(self, length: int) -> Array:
         """64-byte aligned bytes, which are leased again only when no view or tensor of them is left."""
@@ -54,14 +55,18 @@ class BufferPool:
 
     def clear(self) -> None:
         """Give back what is unused now, and the rest as soon as it is."""
-        self._owners = []
+        self._owners, self._most_in_use = [], 0
 
     def _drop(self, free: list[int], length: int) -> None:
         """Make room for `length` bytes, among the buffers that have been unused for longest."""
+        sizes = list(map(len, self._owners))
+        self._most_in_use = max(self._most_in_use, sum(sizes) - sum(sizes[place] for place in free) + length)
+        # With no slack, an epoch's short last batch would push out a buffer that the next batch needs.
+        excess = sum(sizes) + length - self._most_in_use * 5 // 4
         for dropped, place in enumerate(free):
-            if length <= 0:
+            if excess <= 0:
                 return
-            length -= len(self._owners.pop(place - dropped))
+            excess -= len(self._owners.pop(place - dropped))
 
 
 def _allocate(length: int) -> Array:

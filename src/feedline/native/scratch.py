@@ -22,7 +22,8 @@ def scratch(purpose: str, size: int, whole: bool = False) -> Array:
         if len(kept[place]) >= size:
             return kept[place][: None if whole else size]
         del kept[place]
-    fresh = np.empty(size + size // 4 + 64, np.uint8)
+    # Pages cost nothing until they are used, and growing again would start from fresh ones.
+    fresh = np.empty(size + min(size, _LARGEST_KEPT // 2) + 64, np.uint8)
     if size <= _LARGEST_KEPT and len(kept) < _KEPT_A_PURPOSE:
         kept.append(fresh)
     return fresh[: None if whole else size]

@@ -75,13 +75,13 @@ class OpenStage:
         orientation = 0 if self._orientation is None else self._orientation
         fields = [*self._source, *window, *resized, *(self._output or [0, 0, *resized]), orientation]
         own = {field: values for field, values in enumerate(fields) if isinstance(values, np.ndarray)}
-        row = np.array([0 if field in own else values for field, values in enumerate(fields)], np.int32)
-        geometry = np.ndarray((self._count, len(row)), row.dtype, row, 0, (0, row.itemsize))
+        shared = np.array([0 if field in own else values for field, values in enumerate(fields)], np.int32)
+        geometry = np.ndarray((self._count, len(fields)), np.int32, shared, 0, (0, shared.itemsize))
         if own:
             # Repeating a row of what all share is quicker than writing each field down its column.
             geometry = geometry[:1].repeat(self._count, axis=0)
-            for field, column in own.items():
-                geometry[:, field] = column
+            for field, values in own.items():
+                geometry[:, field] = values
         levels = np.zeros((3, max(channels, p.FEWEST_LEVELS)), np.float32)
         levels[p.STD] = 1
         for row, values in self._levels.items():
