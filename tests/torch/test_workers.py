@@ -81,6 +81,23 @@ def test_an_iterable_data_set(workers, batch_size):
     compare_passes(Stream(), batch_size, num_workers=workers, **options)
 
 
+class Batched(data.IterableDataset):
+    """As in WebDataset, a batch is given out only once the first sample of the next has been made."""
+
+    def __iter__(self):
+        batch = []
+        for image, _ in map(sample, range(13)):
+            if len(batch) == 3:
+                yield torch.stack(batch)
+                batch = []
+            batch.append(image)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_data_set_that_stacks_its_own_batches(workers):
+    compare_passes(Batched(), None, num_workers=workers)
+
+
 def test_spawned_workers(tmp_path):
     dataset = datasets.ImageFolder(photographs(tmp_path), CHAIN)
 

@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch.utils.data._utils import collate as pytorchs
 
-from feedline.torch.memory import SMALL_BYTES
-from feedline.torch.parcels import is_ordinary
+from feedline.torch.memory import SMALL_BYTES, is_ordinary
 from feedline.torch.recording import rendering, tensors
-from feedline.torch.recording.contents import Allocate, Content, requests_into
+from feedline.torch.recording.contents import Allocate, Content
 from feedline.torch.recording.field import Request
 from feedline.torch.recording.images import DeferredImage
 from feedline.torch.recording.patches import Patch, Patches, is_stock
@@ -64,26 +63,14 @@ class Collation:
 
     def _stacked(self, batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         """Deferred tensors are rendered straight into their places, once the whole batch is known."""
-        contents = [each._content if tensors.is_pending(each) else None for each in batch]
-        if not any(contents):
+        if not any(map(tensors.is_pending, batch)):
             stack = _stack_into(self._for_batch, batch)
             return _stock_stack(batch) if stack is NotImplemented else stack
-        kinds = {
-            (content.shape, content.levels.dtype)
-            if content
-            else is_ordinary(each) and (each.shape, each.dtype)
-            for content, each in zip(contents, batch, strict=True)
-        }
-        if len(kinds) > 1 or _keeps_subclasses():
+        if _keeps_subclasses() or (result := tensors.stacked(batch, self._for_batch)) is None:
             tensors.force(batch)
             return _stock_stack(batch)
-        shape, dtype = kinds.pop()  # type: ignore[misc]
-        stack = self._for_batch((len(batch), *shape), dtype)
-        for place, content in enumerate(contents):
-            if content is None:
-                stack[place] = batch[place]
-        self._add(requests_into(stack, contents))
-        return stack
+        self._add(result[1])
+        return result[0]
 
     def _render_all(self, result: Any) -> None:
         """Render what is requested, and every image and tensor that is still alive."""

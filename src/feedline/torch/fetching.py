@@ -23,6 +23,8 @@ class RecordingFetcher:
         self.pytorchs, self.collate_fn, self.recording = pytorchs, pytorchs.collate_fn, recording
         pytorchs.collate_fn = lambda samples: [samples]
         self._outbox = outbox
+        if outbox is not None and not pytorchs.auto_collation:
+            recording.for_stacks = outbox.empty  # They are most likely its batches.
         self._fruitless = 0
 
     def fetch(self, index: Any) -> Any:

@@ -4,6 +4,7 @@ import math
 import sys
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -16,6 +17,13 @@ def size_class(length: int) -> int:
     """`length` rounded up by at most an eighth, so that tensors of similar sizes can follow each other."""
     step = 1 << max(length.bit_length() - 4, 0)
     return -(-length // step) * step
+
+
+def is_ordinary(tensor: Any) -> bool:
+    """Whether its values, shape and dtype are all that there is to it."""
+    if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
+        return False
+    return not (tensor.requires_grad or tensor.is_nested or tensor.is_quantized)
 
 
 @dataclass(slots=True)

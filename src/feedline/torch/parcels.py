@@ -13,7 +13,7 @@ import torch
 from torch.multiprocessing.reductions import reduce_tensor
 
 from feedline.torch import kernels
-from feedline.torch.memory import SMALL_BYTES
+from feedline.torch.memory import SMALL_BYTES, is_ordinary
 from feedline.torch.recording.notes import Notes
 from feedline.torch.recording.tensors import force
 from feedline.torch.shared_blocks import BlockPool, SharedBlock, SpareBlocks, tensor_at
@@ -154,13 +154,6 @@ def _pickled(batch: Any) -> tuple[bytes, list[torch.Tensor]]:
     pickler.dispatch_table[torch.Tensor] = reduce  # type: ignore[index]
     pickler.dump(batch)
     return file.getvalue(), large
-
-
-def is_ordinary(tensor: Any) -> bool:
-    """Whether its values, shape and dtype are all that there is to it."""
-    if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
-        return False
-    return not (tensor.requires_grad or tensor.is_nested or tensor.is_quantized)
 
 
 def _small_tensor(values: bytearray, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:

@@ -20,6 +20,8 @@ class Recording:
 
     def __init__(self, pool: TensorPool, notes: Notes) -> None:
         self.pool, self.notes = pool, notes
+        self.for_stacks = pool.empty
+        """What gives memory to the stacks that the data set makes itself."""
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
         self.forces_views_in_turn = False

@@ -9,11 +9,13 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from feedline.torch.memory import is_ordinary
 from feedline.torch.recording import session
-from feedline.torch.recording.contents import Content, fresh, requests_into
+from feedline.torch.recording.contents import Allocate, Content, fresh, requests_into
 from feedline.torch.recording.disguise import disguised_as
 from feedline.torch.recording.levels import Levels
 from feedline.torch.recording.records import Record
+from feedline.torch.recording.rendering import Pending
 from feedline.transforms import plans as p
 
 _CPU = torch.device("cpu")
@@ -129,27 +131,40 @@ def _render_early(values: Iterable[Any]) -> list[Content]:
     return contents
 
 
+def stacked(parts: Sequence[Any], allocate: Allocate) -> tuple[torch.Tensor, list[Pending]] | None:
+    """A stack that holds its real parts, and what renders the others into it. None if they are not alike."""
+    contents = [each._content if is_pending(each) else None for each in parts]
+    kinds = {
+        (content.shape, content.levels.dtype) if content else is_ordinary(each) and (each.shape, each.dtype)
+        for content, each in zip(contents, parts, strict=True)
+    }
+    if len(kinds) > 1 or not any(contents):
+        return None
+    shape, dtype = kinds.pop()  # type: ignore[misc]
+    stack = allocate((len(parts), *shape), dtype)
+    for place, content in enumerate(contents):
+        if content is None:
+            stack[place] = parts[place]
+    return stack, requests_into(stack, contents)
+
+
 def _stack(tensors: Sequence[Any], dim: int = 0, **named: Any) -> Any:
     """Data sets that make their own batches, as WebDataset's do. The parts themselves stay deferred."""
-    if dim != 0 or named or not all(type(each) is DeferredTensor and is_pending(each) for each in tensors):
+    if dim != 0 or named or not all(type(each) is DeferredTensor or is_ordinary(each) for each in tensors):
         return None
-    kinds = {(each._content.shape, each._content.levels.dtype) for each in tensors}
-    if len(kinds) > 1:
+    if (result := stacked(tensors, _for_stack)) is None:
         return None
-    shape, dtype = kinds.pop()
-    stack = _reused((len(tensors), *shape), dtype)
-    contents = [each._content for each in tensors]
-    session.fulfil_early(requests_into(stack, contents))
-    for content in contents:
-        content.is_stacked = True
-    return stack
+    session.fulfil_early(result[1])
+    for each in filter(is_pending, tensors):
+        each._content.is_stacked = True
+    return result[0]
 
 
-def _reused(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+def _for_stack(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     if (recording := session.current.recording) is None:
         return fresh(shape, dtype)
     recording.pool.begin_batch()  # Earlier stacks may have been only a step on the way.
-    return recording.pool.empty(shape, dtype)
+    return recording.for_stacks(shape, dtype)
 
 
 def _deferred_class(plain: Any) -> Any:
