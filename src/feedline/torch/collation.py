@@ -83,7 +83,7 @@ class Collation:
         self._add([content.request(recording.pool.empty) for content in contents if content.real is None])
         self._add([image.request() for image in self._images_due(result)])
         recording.notes.add_batch([request.record for request in self._requests])
-        rendering.fulfil(self._requests)
+        recording.gain += rendering.fulfil(self._requests)
         for finish in self._finishes:
             finish()
         for content in contents:

@@ -8,7 +8,7 @@ from feedline.torch.recording import pillow_calls, session, shortcuts, vision_ca
 from feedline.torch.recording.notes import Notes
 from feedline.torch.recording.patches import Patches
 
-# After this many batches without an image, only one in so many is recorded, until one has an image again.
+# After this many batches that have gained nothing, only one in so many is recorded, until one gains again.
 _FRUITLESS_BATCHES, _BATCHES_A_RETRY = 4, 32
 
 _RECORDING_PATCHES = Patches(
@@ -37,9 +37,11 @@ class RecordingFetcher:
         if not recording.images and not recording.tensors:
             self._fruitless += 1
             return self.collate_fn(samples.pop())
-        self._fruitless = 0
         recording.pool.begin_batch()
-        return self.collated(samples)
+        batch = self.collated(samples)
+        self._fruitless = 0 if recording.gain > 0 else self._fruitless + 1
+        recording.gain = 0
+        return batch
 
     def collated(self, samples: list[Any]) -> Any:
         """`samples` holds what `collate_fn` takes, and is emptied."""

@@ -17,12 +17,19 @@ Specialisation = tuple[str, str, Any]
 _wanted: list[Specialisation] = []
 
 
-def loaded() -> list[Specialisation]:
-    return [
-        (module, name, types)
-        for module, name, kernel in _kernels(len(sys.modules))
-        for types in kernel.overloads
-    ]
+class News:
+    """The kernels that this process loads from now on."""
+
+    def __init__(self) -> None:
+        self._counts = {kernel: len(kernel.overloads) for _, _, kernel in _kernels(len(sys.modules))}
+
+    def take(self) -> list[Specialisation]:
+        news = []
+        for module, name, kernel in _kernels(len(sys.modules)):
+            if len(kernel.overloads) > (known := self._counts.get(kernel, 0)):
+                news += [(module, name, types) for types in list(kernel.overloads)[known:]]
+                self._counts[kernel] = len(kernel.overloads)
+        return news
 
 
 def load_soon(specialisations: list[Specialisation]) -> None:
@@ -34,6 +41,7 @@ def load_soon(specialisations: list[Specialisation]) -> None:
 
 def prepare_to_fork() -> None:
     _load_wanted()
+    _kernels(len(sys.modules))  # So that each worker need not search for them.
     if "torchvision" in sys.modules:
         _start_numba()
 

@@ -52,7 +52,7 @@ class Outbox:
     def __init__(self, inbox: int, worker: int, inherited: list[SharedBlock]) -> None:
         self._inbox, self._worker, self._pool = inbox, worker, BlockPool(inherited)
         self._known = {block.name for block in inherited}
-        self._reported: set[kernels.Specialisation] = set()
+        self._kernels = kernels.News()
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         """A tensor that can be sent without a copy."""
@@ -71,9 +71,7 @@ class Outbox:
         self._pool.end_batch()
         blocks = [block.name if block.name in self._known else block for block in self._pool.last_used]
         self._known = {block.name for block in self._pool.last_used}
-        loaded = [kernel for kernel in kernels.loaded() if kernel not in self._reported]
-        self._reported.update(loaded)
-        return Parcel(self._inbox, self._worker, blocks, places, pickled, notes, loaded)
+        return Parcel(self._inbox, self._worker, blocks, places, pickled, notes, self._kernels.take())
 
     def _placed(self, tensors: list[torch.Tensor]) -> list[_Place]:
         """Tensors that are not in a block yet are copied into one together."""

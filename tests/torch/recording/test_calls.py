@@ -58,6 +58,18 @@ def test_a_loader_on_the_engines_own_threads():
     compare(script)
 
 
+@pytest.mark.parametrize("side, batches_recorded", [(16, 4), (200, 12)])
+def test_recording_stops_where_small_images_are_forced_one_by_one(side, batches_recorded):
+    pixels = np.zeros((side, side, 3), np.uint8)
+
+    def was_deferred(row):
+        image = Image.fromarray(pixels).rotate(30)
+        return type(image) is not Image.Image, v1.functional.to_tensor(np.array(image))
+
+    flags = [flags.all().item() for flags, _ in DataLoader(Calling(was_deferred, 24), 2)]
+    assert flags == [True] * batches_recorded + [False] * (12 - batches_recorded)
+
+
 def test_views_of_one_image_decode_it_once(decoded):
     compare_passes(
         Calling(lambda row: [CHAIN(image) for image in [opened(row).convert("RGB")] * 3]), passes=1

@@ -27,8 +27,8 @@ Pending = tuple[Request, Callable[[], None]]
 _requested = Requested()
 
 
-def fulfil(requests: Sequence[Request]) -> None:
-    """Render every request."""
+def fulfil(requests: Sequence[Request]) -> int:
+    """Render every request. Returns what recording has gained, in pixels: a loss where Pillow did the work."""
     views: dict[Original, list[Request]] = {}
     pixels = 0
     for request in requests:
@@ -40,15 +40,15 @@ def fulfil(requests: Sequence[Request]) -> None:
         original.is_used = True
         pixels += original.size[0] * original.size[1]
         (files if original.array is None else arrays).append(own)
-    if pixels > _MOST_PIXELS_FOR_PILLOW:
-        # A job would add a tenth to the time of one photograph, or of a few small images.
-        is_small = len(views) == 1 or pixels < _FEWEST_PIXELS_FOR_A_JOB
-        requests = []  # Pillow gets what could not be decoded, so that the error is its own.
-        for rows in filter(None, (files, arrays)):
-            failed = render_rows(rows) if is_small else _run_job(rows)
-            requests += [request for place in sorted(failed) for request in rows[place]]
-    for request in requests:
-        _fulfil_with_pillow(request)
+    if pixels <= _MOST_PIXELS_FOR_PILLOW:
+        _fulfil_with_pillow(requests)
+        return -2 * pixels
+    # A job would add a tenth to the time of one photograph, or of a few small images.
+    is_small = len(views) == 1 or pixels < _FEWEST_PIXELS_FOR_A_JOB
+    for rows in filter(None, (files, arrays)):
+        for place in sorted(render_rows(rows) if is_small else _run_job(rows)):
+            _fulfil_with_pillow(rows[place])  # It could not be decoded, and the error is to be Pillow's own.
+    return pixels
 
 
 def _run_job(rows: list[list[Request]]) -> dict[int, Exception]:
@@ -74,11 +74,12 @@ def _engine(threads: int | None, for_files: bool) -> Engine:
     return Engine({"requests": Source(_requested, None)}, options)
 
 
-def _fulfil_with_pillow(request: Request) -> None:
-    values: Array = np.atleast_3d(np.asarray(replayed(request.record))).transpose(2, 0, 1)
-    if request.levels is not None and not request.levels.is_unchanged:
-        values = np.stack(
-            [table.take(plane) for table, plane in zip(request.levels.bits, values, strict=True)]
-        )
-    values = np.ascontiguousarray(values.transpose(1, 2, 0) if request.interleaved else values)
-    ctypes.memmove(request.address, values.ctypes.data, values.nbytes)
+def _fulfil_with_pillow(requests: Sequence[Request]) -> None:
+    for request in requests:
+        values: Array = np.atleast_3d(np.asarray(replayed(request.record))).transpose(2, 0, 1)
+        if request.levels is not None and not request.levels.is_unchanged:
+            values = np.stack(
+                [table.take(plane) for table, plane in zip(request.levels.bits, values, strict=True)]
+            )
+        values = np.ascontiguousarray(values.transpose(1, 2, 0) if request.interleaved else values)
+        ctypes.memmove(request.address, values.ctypes.data, values.nbytes)

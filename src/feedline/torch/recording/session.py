@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 
 from feedline.torch.memory import TensorPool
 from feedline.torch.recording import rendering
@@ -24,6 +25,11 @@ class Recording:
         """What gives memory to the stacks that the data set makes itself."""
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
+        with torch.inference_mode(False):  # The pass may outlive such a block.
+            self.scalar = torch.empty((), dtype=torch.int64)
+            """To draw into, which is quicker than making a tensor for each number."""
+        self.gain = 0
+        """Of the batch under way, as `rendering.fulfil` counts it."""
         self.forces_views_in_turn = False
         """Whether the data set has needed pixels of one file more than once."""
 
@@ -53,7 +59,9 @@ def fulfil_early(pending: list[rendering.Pending]) -> None:
             recording.notes.add_forced([request.record for request in requests])
         for request in requests:
             _decode_if_shared(request.record, recording)
-        rendering.fulfil(requests)
+        gain = rendering.fulfil(requests)
+        if recording is not None:
+            recording.gain += gain
         for _, finish in pending:
             finish()
 

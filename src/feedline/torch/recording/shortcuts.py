@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from feedline.torch.recording import images, libraries, tensors, vision_calls
+from feedline.torch.recording import images, libraries, session, tensors, vision_calls
 from feedline.torch.recording.patches import Patch
 from feedline.torch.recording.pillow_calls import BLACK, four_sides, padded
 from feedline.transforms import plans as p
@@ -30,6 +30,7 @@ def _patches() -> list[Patch]:
     shortcuts: dict[Any, Callable[[Any, Any], Any]] = {
         module.RandomCrop: _random_crop,
         module.RandomHorizontalFlip: _random_flip,
+        module.ToTensor: _to_tensor,
         module.Normalize: _normalize,
     }
     compose = functools.partial(_compose, shortcuts)
@@ -40,18 +41,21 @@ def _patches() -> list[Patch]:
 
 
 def _compose(shortcuts: dict[Any, Callable[[Any, Any], Any]], chain: Any, img: Any) -> Any:
+    is_new = False
     for step in chain.transforms:
         shortcut, result = shortcuts.get(type(step)), None
-        if shortcut is not None and not (
-            step._forward_hooks or step._forward_pre_hooks or _has_own_methods(step)
-        ):
-            result = shortcut(step, img)
+        if shortcut is not None and _is_as_made(step):
+            result = _normalize(step, img, is_new) if shortcut is _normalize else shortcut(step, img)
+        is_new = result is not None and shortcut is _to_tensor
         img = step(img) if result is None else result
     return img
 
 
-def _has_own_methods(step: Any) -> bool:
-    return "forward" in step.__dict__ or "get_params" in step.__dict__
+def _is_as_made(step: Any) -> bool:
+    own = step.__dict__
+    return not (
+        own.get("_forward_hooks") or own.get("_forward_pre_hooks") or "forward" in own or "get_params" in own
+    )
 
 
 def _random_crop(step: Any, image: Any) -> Any:
@@ -63,8 +67,9 @@ def _random_crop(step: Any, image: Any) -> Any:
     height, width = step.size
     if record is None or not (0 < height < record.size[1] and 0 < width < record.size[0]):
         return None
-    top = torch.randint(record.size[1] - height + 1, ()).item()
-    left = torch.randint(record.size[0] - width + 1, ()).item()
+    scalar = session.current.recording.scalar  # type: ignore[union-attr]
+    top = scalar.random_(record.size[1] - height + 1).item()
+    left = scalar.random_(record.size[0] - width + 1).item()
     return images.deferred(
         record.then(("crop", None, (top, left, height, width)), (width, height)), image.info
     )
@@ -83,10 +88,16 @@ def _as_compared(probability: float, dtype: torch.dtype) -> float:
     return torch.as_tensor(np.float64(probability), device="cpu").to(dtype).item()
 
 
-def _normalize(step: Any, tensor: Any) -> Any:
+def _to_tensor(step: Any, image: Any) -> Any:
+    result = vision_calls.to_tensor(image) if type(image) is images.DeferredImage else NotImplemented
+    return None if result is NotImplemented else result
+
+
+def _normalize(step: Any, tensor: Any, is_new: bool = False) -> Any:
+    """`is_new` says that nothing else holds the tensor."""
     if type(step.mean) not in (list, tuple) or type(step.std) not in (list, tuple):
         return None
-    result = vision_calls.normalize(tensor, step.mean, step.std, step.inplace)
+    result = vision_calls.normalize(tensor, step.mean, step.std, step.inplace or is_new)
     return None if result is NotImplemented else result
 
 

@@ -34,7 +34,7 @@ def patches() -> list[Patch]:
 def _first_version() -> list[Patch]:
     functional, for_pillow = sys.modules[_FIRST], sys.modules[_FOR_PILLOW]
     return [
-        Patch(functional, "to_tensor", _to_tensor),
+        Patch(functional, "to_tensor", to_tensor),
         Patch(functional, "pil_to_tensor", _pil_to_tensor),
         Patch(functional, "normalize", normalize),
         Patch(functional, "resized_crop", functools.partial(_resized_crop, functional)),
@@ -63,7 +63,7 @@ def _second_version() -> list[Patch]:
     ]
 
 
-def _to_tensor(pic: Any) -> Any:
+def to_tensor(pic: Any) -> Any:
     record = Record.of_array(pic.copy()) if is_colour_array(pic) else images.record_of(pic)
     if record is None:
         return NotImplemented
