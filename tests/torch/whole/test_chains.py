@@ -27,6 +27,7 @@ IN_BULK = {
 }
 RECORDED = {
     "jitter": [v1.ColorJitter(0.4), v1.ToTensor()],
+    "all of jitter": [v1.ColorJitter(0.4, 1.5, 0.4, 0.5), v1.RandomHorizontalFlip(0.3), v1.ToTensor()],
     "grey of grey": [v1.Grayscale(), v1.ToTensor(), v1.Grayscale(3)],
     "negative padding": [v1.ToTensor(), v2.Pad([-1, 2, 0, -1], padding_mode="reflect")],
     "resized floats": [v1.ToTensor(), v1.Resize(20)],

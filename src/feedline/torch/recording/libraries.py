@@ -12,11 +12,16 @@ from feedline.torch.recording.patches import is_stock
 
 _FUNCTIONS = "crop pad resize center_crop get_dimensions normalize pil_to_tensor rgb_to_grayscale"
 _BYPASSED = {
-    "PIL.Image": "open fromarray Image.convert Image.crop Image.resize Image.transpose",
-    "torchvision.transforms.functional": f"{_FUNCTIONS} hflip vflip to_tensor convert_image_dtype",
+    "PIL.Image": "open fromarray blend Image.convert Image.crop Image.resize Image.transpose",
+    "PIL.ImageEnhance": "Brightness.enhance Contrast.enhance Color.enhance",
+    "torchvision.transforms.functional": (
+        f"{_FUNCTIONS} hflip vflip to_tensor convert_image_dtype "
+        "adjust_brightness adjust_contrast adjust_saturation adjust_hue"
+    ),
     "torchvision.transforms.v2.functional": f"{_FUNCTIONS} horizontal_flip vertical_flip to_image to_dtype",
     "torchvision.transforms.transforms": (
-        "RandomCrop.forward RandomCrop.get_params RandomHorizontalFlip.forward ToTensor.__call__ Normalize.forward"
+        "RandomCrop.forward RandomCrop.get_params RandomHorizontalFlip.forward ToTensor.__call__ Normalize.forward "
+        "ColorJitter.forward"
     ),
 }
 _GETTERS = {module: operator.attrgetter(*names.split()) for module, names in _BYPASSED.items()}

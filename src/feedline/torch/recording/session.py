@@ -25,9 +25,9 @@ class Recording:
         """What gives memory to the stacks that the data set makes itself."""
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
+        # To draw into, which is quicker than making a tensor for each number.
         with torch.inference_mode(False):  # The pass may outlive such a block.
-            self.scalar = torch.empty((), dtype=torch.int64)
-            """To draw into, which is quicker than making a tensor for each number."""
+            self.whole_number, self.fraction = torch.empty((), dtype=torch.int64), torch.empty(())
         self.gain = 0
         """Of the batch under way, as `rendering.fulfil` counts it."""
         self.forces_views_in_turn = False

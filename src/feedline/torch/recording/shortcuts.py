@@ -17,6 +17,8 @@ from feedline.torch.recording.pillow_calls import BLACK, four_sides, padded
 from feedline.transforms import plans as p
 
 _TRANSFORMS = "torchvision.transforms.transforms"
+# ColorJitter's operations in its own order, with the least and most that each takes.
+_JITTERS = ((p.BRIGHTNESS, 0, 1e6), (p.CONTRAST, 0, 1e6), (p.SATURATION, 0, 1e6), (p.HUE, -0.5, 0.5))
 _MIRROR = ("flip", None, (p.FLIP_COLUMNS,))
 
 
@@ -30,6 +32,7 @@ def _patches() -> list[Patch]:
     shortcuts: dict[Any, Callable[[Any, Any], Any]] = {
         module.RandomCrop: _random_crop,
         module.RandomHorizontalFlip: _random_flip,
+        module.ColorJitter: _jitter,
         module.ToTensor: _to_tensor,
         module.Normalize: _normalize,
     }
@@ -67,7 +70,7 @@ def _random_crop(step: Any, image: Any) -> Any:
     height, width = step.size
     if record is None or not (0 < height < record.size[1] and 0 < width < record.size[0]):
         return None
-    scalar = session.current.recording.scalar  # type: ignore[union-attr]
+    scalar = session.current.recording.whole_number  # type: ignore[union-attr]
     top = scalar.random_(record.size[1] - height + 1).item()
     left = scalar.random_(record.size[0] - width + 1).item()
     return images.deferred(
@@ -78,7 +81,10 @@ def _random_crop(step: Any, image: Any) -> Any:
 def _random_flip(step: Any, image: Any) -> Any:
     if type(image) is not images.DeferredImage or (record := images.pending_record(image)) is None:
         return None
-    is_flipped = torch.rand(()).item() < _as_compared(step.p, torch.get_default_dtype())
+    fraction = session.current.recording.fraction  # type: ignore[union-attr]
+    if fraction.dtype is not torch.get_default_dtype():
+        return None
+    is_flipped = fraction.uniform_().item() < _as_compared(step.p, fraction.dtype)
     return images.deferred(record.then(_MIRROR), image.info) if is_flipped else image
 
 
@@ -86,6 +92,26 @@ def _random_flip(step: Any, image: Any) -> Any:
 def _as_compared(probability: float, dtype: torch.dtype) -> float:
     """PyTorch rounds a number to the dtype of the tensor that it is compared with."""
     return torch.as_tensor(np.float64(probability), device="cpu").to(dtype).item()
+
+
+def _jitter(step: Any, image: Any) -> Any:
+    if type(image) is not images.DeferredImage or (record := images.pending_record(image)) is None:
+        return None
+    spans = step.brightness, step.contrast, step.saturation, step.hue
+    is_valid = all(
+        span is None or least <= span[0] <= span[1] <= most
+        for span, (_, least, most) in zip(spans, _JITTERS, strict=True)
+    )
+    if not is_valid or record.mode != "RGB" or torch.get_default_dtype() is not torch.float32:
+        return None
+    order, *factors = step.get_params(*spans)
+    info = image.info
+    for place in order.tolist():
+        if factors[place] is not None:
+            operation = _JITTERS[place][0]
+            record = record.then(("jitter", None, (operation, factors[place])))
+            info = info if operation == p.SATURATION else {}
+    return image if record is image._record else images.deferred(record, info)
 
 
 def _to_tensor(step: Any, image: Any) -> Any:

@@ -56,6 +56,7 @@ def _second_version() -> list[Patch]:
     return [
         Patch(functional, "pil_to_tensor", _pil_to_tensor),
         Patch(functional._type_conversion, "pil_to_tensor", _pil_to_tensor),
+        Patch(kernels[functional.normalize], torch.Tensor, normalize),
         Patch(kernels[functional.pad], Image.Image, _pad),
         Patch(kernels[functional.adjust_hue], Image.Image, _adjust_hue),
         Patch(kernels[functional.resized_crop], torch.Tensor, resized_crop),
