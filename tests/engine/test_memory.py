@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -42,6 +43,19 @@ def test_slow_samples_get_short_runs():
     assert cost.run_length == 512
     cost.record(512, 512 * 0.02, 512 << 20)
     assert (cost.run_length, cost.sample_bytes) == (5, 1 << 20)
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "most_ahead", "is_shared"), [(256, 3 << 30, False), (4, 1 << 30, True)]
+)
+def test_many_threads_keep_whole_batches_where_there_is_room(monkeypatch, gigabytes, most_ahead, is_shared):
+    monkeypatch.setattr(sizing, "available_memory", lambda: gigabytes << 30)
+    monkeypatch.setattr(sizing, "_prefetch_bytes", sizing._prefetch_bytes.__wrapped__)
+    cost = sizing.Cost(sample_bytes=3 * 224 * 224 * 4, longest_run=512, is_quick=True)
+    size = sizing.job_size(cost, SimpleNamespace(batch_shape=(128,), steps=10_000), threads=32, readers=1)
+    assert size.ahead * size.tasks > 32
+    assert size.ahead * size.batches * 128 * cost.sample_bytes <= most_ahead
+    assert (size.tasks > 1) == is_shared
 
 
 @pytest.mark.parametrize("how", ["closed", "idle"])

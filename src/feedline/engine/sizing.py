@@ -1,8 +1,10 @@
 """How large jobs are, from what earlier ones cost."""
 
+import functools
 import math
 from typing import NamedTuple
 
+from feedline.native.machine import available_memory
 from feedline.order.schedule import Schedule
 
 # A task is long enough that its Python is a few percent of it, and short enough to keep all threads level.
@@ -10,9 +12,7 @@ TASK_BYTES, _TASK_SECONDS = 64 << 20, 0.1
 _SMALLEST_SHARE = 32
 _TRIAL_SAMPLES, _MOST_GROWTH = 4, 8
 _MOST_BATCHES_A_JOB = 1024
-_PREFETCH_BYTES = 1 << 30
-# The loaders that are being read share this much, so a hundred of them each work in small jobs.
-_BYTES_OF_ALL_LOADERS = 2 << 30
+_PREFETCH_BYTES, _PREFETCH_BYTES_A_THREAD = 1 << 30, 96 << 20
 # Besides its result, a sample takes room in the plans and tables.
 _LEAST_SAMPLE_BYTES = 1 << 10
 
@@ -56,7 +56,9 @@ def job_size(cost: Cost, schedule: Schedule, threads: int, readers: int) -> JobS
     """`readers` is the number of iterators that are under way in the process."""
     threads = max(threads, 1)
     batch = max(math.prod(schedule.batch_shape), 1)
-    task_bytes = min(TASK_BYTES, _BYTES_OF_ALL_LOADERS // (max(readers, 1) * (2 * threads + 2)))
+    room = _prefetch_bytes(threads)
+    # The loaders that are being read share twice the room of one, so a hundred of them each work in small jobs.
+    task_bytes = min(TASK_BYTES, 2 * room // (max(readers, 1) * (2 * threads + 2)))
     most = max(min(cost.run_length, task_bytes // cost.sample_bytes), 1)
     # Equal tasks, and as many for each thread, so that a short epoch is shared and all threads end together.
     total = schedule.steps * batch
@@ -64,10 +66,19 @@ def job_size(cost: Cost, schedule: Schedule, threads: int, readers: int) -> JobS
     samples = max(-(-total // tasks_in_all), most // _SMALLEST_SHARE, 1)
     batches = min(-(-samples // batch), max(most // batch, 1), _MOST_BATCHES_A_JOB)
     tasks = min(max(round(batch / samples), 1), 2 * threads)
-    ahead = max(
-        min(max(-(-2 * threads // tasks), 2), _PREFETCH_BYTES // (batches * batch * cost.sample_bytes)), 1
-    )
+    ahead = max(min(max(-(-2 * threads // tasks), 2), room // (batches * batch * cost.sample_bytes)), 1)
     # Where few large batches are affordable, each is shared among more threads.
     tasks = min(max(tasks, 2 * threads // (ahead + 1)), batch * batches)
     is_small = min(batches, schedule.steps) * batch <= most // _SMALLEST_SHARE
     return JobSize(batches, 1 if is_small else tasks, ahead, 4 * TASK_BYTES, is_small)
+
+
+@functools.cache
+def _prefetch_bytes(threads: int) -> int:
+    """Many threads get more room if the machine has it. Short tasks would leave them waiting for the GIL."""
+    wanted = threads * _PREFETCH_BYTES_A_THREAD
+    return (
+        _PREFETCH_BYTES
+        if wanted <= _PREFETCH_BYTES
+        else max(min(wanted, available_memory() // 8), _PREFETCH_BYTES)
+    )
