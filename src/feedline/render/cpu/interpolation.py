@@ -6,8 +6,11 @@ import numpy as np
 
 from feedline.native.jit import helper, routine
 from feedline.native.spans import Span, address_of, holds_bytes, span_at
-from feedline.native.vectors import copy_lanes
+from feedline.native.vector_bits import viewed
+from feedline.native.vector_math import cast, load_before
+from feedline.native.vectors import LANES, Vector, copy_lanes, load_every
 from feedline.render.cpu.canvas import Image, cropped
+from feedline.render.cpu.working import write
 
 
 class Places(NamedTuple):
@@ -55,12 +58,13 @@ def sample_bilinear(words: Span, pitch: int, places: Places, taps: Span, result:
         place = places.words[i]
         copy_lanes(words, place, taps, 2 * i, 2)
         copy_lanes(words, place + pitch, taps, 2 * (count + i), 2)
-    for channel in range(result.channels):
-        start = result.origin + channel * result.plane
-        for i in range(count):
-            upper = _linear_row(taps, 2 * i, channel, across[i], data)
-            lower = _linear_row(taps, 2 * (count + i), channel, across[i], data)
-            _store(data, start + i, upper + (lower - upper) * down[i])
+    pairs = span_at(address_of(taps, 0), 4 * count + 2 * LANES, np.int32)
+    for i in range(0, count, LANES):
+        x, y = load_before(across, i, count), load_before(down, i, count)
+        above, below = _neighbours(pairs, i), _neighbours(pairs, count + i)
+        for channel in range(result.channels):
+            upper, lower = _linear(above, channel, x, data), _linear(below, channel, x, data)
+            write(data, result.origin + channel * result.plane, i, count, upper + (lower - upper) * y)
 
 
 @routine
@@ -121,9 +125,17 @@ def _store(data: Span, i: int, value: float) -> None:
 
 
 @helper
-def _linear_row(taps: Span, first: int, channel: int, fraction: float, like: Span) -> float:
-    left, right = _level(taps[first], channel, like), _level(taps[first + 1], channel, like)
-    return left + (right - left) * fraction
+def _neighbours(pairs: Span, first: int) -> tuple[Vector, Vector]:
+    return load_every(pairs, 2 * first, 2, 0), load_every(pairs, 2 * first, 2, 1)
+
+
+@helper
+def _linear(words: tuple[Vector, Vector], channel: int, fractions: Vector, like: Span) -> Vector:
+    if holds_bytes(like):
+        left, right = words[0] >> 8 * channel & 255, words[1] >> 8 * channel & 255
+        return cast(left, np.float64) + cast(right - left, np.float64) * fractions
+    first, second = viewed(words[0], np.float32), viewed(words[1], np.float32)
+    return cast(first, np.float64) + cast(second - first, np.float64) * fractions
 
 
 @helper
