@@ -38,10 +38,11 @@ def cells(result):
     ours, peer, target = result["feedline"], result["fastest"], result["target"]
     goal = {"ratio": "{:g}x", "minimum": ">= {:g}", "maximum": "<= {:g}"}[result["target_is"]]
     verdicts = {True: Text("yes", "green"), False: Text("NO", "bold red"), None: Text("")}
+    beside = [side for side in result["beside"] if "value" in side]
     return [
         result["name"],
         number(ours["value"]) if "value" in ours else "FAILED" if "failed" in ours else "skipped",
-        result["unit"],
+        result["unit"] + "".join(f"; {side['name']} {number(side['value'])}" for side in beside),
         peer["name"] if peer else "none ran" if result["target_is"] == "ratio" else "",
         number(peer["value"]) if peer else "",
         f"{result['ratio']:.2f}x" if peer else "",

@@ -39,6 +39,7 @@ class Row:
     target: float | None = None
     unit: str = "samples/s"
     note: str = ""
+    beside: Sequence[Measure] = ()  # More figures of ours in the same unit, which are only shown.
 
     @property
     def more_is_better(self) -> bool:

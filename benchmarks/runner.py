@@ -80,6 +80,7 @@ class Runner:
             "unit": row.unit,
             "note": row.note,
             "feedline": ours,
+            "beside": [self._measure(measure, row, best) for measure in row.beside],
             "peers": peers,
             "fastest": fastest,
             "ratio": ratio,

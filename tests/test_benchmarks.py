@@ -30,7 +30,7 @@ ROWS = [
     Row("met", Measure(figure, [100]), [peer("slower", 10), SHARED, peer("gone", 99, needs=["absent"])], 5),
     Row("missed", Measure(figure, [90]), [SHARED, peer("left out", 80, slow=True)], 5),
     Row("seconds", Measure(figure, [{"a": 2, "b": 9}])["a"], [peer("quick", 4), peer("late", 8)], 2, "s"),
-    Row("limit", Measure(figure, [{"a": 2, "b": 9}])["b"], target=8, unit="MB"),
+    Row("limit", Measure(figure, [{"a": 2, "b": 9}])["b"], target=8, unit="MB", beside=[peer("idle", 3)]),
     Row("skipped", Measure(refuse), target=1),
     Row("broken", Measure(figure, [1, 2, 3]), target=1),
 ]
@@ -65,7 +65,12 @@ def test_rows_are_judged_against_the_best_peer_or_their_limit(bench, tmp_path):
         "broken": (None, None),
     }
     assert (tmp_path / "benchmarks" / "suites" / "made_up.py.log").read_text() == "called\n"
-    for remark in ("skipped gone (not installed: absent)", "no accelerator", "FAILED (TypeError"):
+    for remark in (
+        "skipped gone (not installed: absent)",
+        "no accelerator",
+        "FAILED (TypeError",
+        "MB; idle 3",
+    ):
         assert remark in done.stdout
     assert done.returncode == 1
 
