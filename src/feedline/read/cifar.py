@@ -36,6 +36,9 @@ _CIFAR10_CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "fro
 def cifar(path: PathLike, split: Literal["train", "test"] = "train") -> Dataset:
     """Read CIFAR-10 or CIFAR-100, in the Python or the binary version.
 
+    A batch file is read whole, and may have up to 2 GiB. `classes` has the fine names. A pickle that names
+    anything but plain values and arrays of numbers is refused unrun.
+
     Parameters
     ----------
     path : path or address

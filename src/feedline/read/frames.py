@@ -50,6 +50,10 @@ def from_table(
 
     Hugging Face's Image and ClassLabel features are understood, and its pictures stay encoded where they lie.
 
+    A further Image column that holds class ids is a mask. `select`, `shuffle` and `train_test_split` are
+    followed. A transform set with `with_transform` is refused, since it would be passed by: give it to the
+    loader, or use `from_source`.
+
     Parameters
     ----------
     table : DataFrame, Table, Dataset, dict of columns, or list of dicts

@@ -29,6 +29,16 @@ def hdf5(
 
     Contiguous arrays are mapped where they lie; the others are decoded once, into the cache folder.
 
+    The arrays are of one length, and single values beside them are ignored. (N, C, H, W) images are shown as
+    (N, H, W, C), image files held as bytes are decoded, strings must be UTF-8, and variable-length numbers
+    are ragged. Chunked, compressed, linked and virtual arrays may be larger than memory. Many clients open
+    fastest as contiguous numbers in h5py's default file version.
+
+    Clients whose fields differ in dtype or shape are refused, since uint8 and float pixels are on different
+    scales. So are compound dtypes, raw external files, more than 200 fields, and expansion past 1 GiB plus
+    2,000 times the file's size. For a third-party filter, import its plug-in (such as `hdf5plugin`) first.
+    The HDF5 library runs in your process, so a fault of its own is not contained.
+
     Parameters
     ----------
     path : path or address

@@ -26,6 +26,9 @@ _BLOCK_BYTES = 1 << 22
 def idx(images: PathLike, labels: PathLike | None = None) -> Dataset:
     """Read an IDX file of images, as MNIST's are, and one of their labels.
 
+    The files may be of any element type. `fl.load` is what turns EMNIST upright and numbers its letters from
+    0.
+
     Parameters
     ----------
     images, labels : path or address

@@ -46,6 +46,11 @@ def image_table(
 
     It is `read.table` with the roles guessed, and with every file looked for at once.
 
+    In order of preference, the image is `image_id`, `image`, `file_name`, `file`, `image_path`, `file_path`,
+    `path`, `image_name` or `id`; the label `class`, `label`, `class_id`, `landmark_id`, `target`, `category`,
+    `labels` or `tags`; and the client `user_id`, `client_id`, `client` or `user`. Files outside `images` are
+    not read.
+
     Parameters
     ----------
     table : path or address

@@ -28,6 +28,13 @@ def leaf(
 ) -> Dataset:
     """Read the JSON files of the LEAF benchmark.
 
+    FEMNIST gives a float32 28x28 `image`, and CelebA an `image` with its file name as `x`. Shakespeare gives
+    a string and the next character, Sent140 the strings `x_0`, `x_1` and so on, of which the last is the
+    tweet, and Synthetic a float32 `x`. Reddit's nested sequences are not read.
+
+    Files are parsed one at a time, each in memory. Labels that are all whole are class ids, even if written
+    `3.0`. NaN and infinity are refused.
+
     Parameters
     ----------
     path : path or address

@@ -34,6 +34,10 @@ def pt(path: PathLike, *, row_length: int = 21) -> Dataset:
 
     The file is loaded with `weights_only`, once, and kept in the cache folder.
 
+    That needs PyTorch 2.6 or later to be safe, and refuses other objects, NumPy arrays among them. Images may
+    be one tensor or a list, with channels first or last; other inputs become `x`. A client's pair may have a
+    third part, a dictionary of more columns.
+
     Parameters
     ----------
     path : path or address

@@ -33,6 +33,9 @@ def tff_sqlite(
 
     The split is converted once, into the cache folder.
 
+    A compressed file is unpacked meanwhile, which takes room for the whole database. A feature may hold
+    numbers, or one UTF-8 string or image file. Values come as stored: in TFF's EMNIST, 1 is the background.
+
     Parameters
     ----------
     path : path or address

@@ -56,6 +56,7 @@ def tokenize(
         ends as its template says.
     executor : concurrent.futures.Executor, optional
         Does the encoding in place of this process's threads. It needs no access to the files or the cache.
+        Up to 64 batches are in flight. Use processes for a function in pure Python.
 
     Returns
     -------
