@@ -154,6 +154,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read, rows, delimiter):
     data = read("".join(delimiter.join(row) + "\r\n" for row in rows))
     assert data.columns == tuple(f"column_{place + 1}" for place in range(len(rows[0])))
     assert [list(map(str, row)) for row in data] == rows
+    assert read("".join(delimiter.join([*row, "\n"]) for row in rows), "b.csv").columns == data.columns
 
 
 @pytest.mark.parametrize(
@@ -186,6 +187,7 @@ def test_a_first_row_that_may_be_either_needs_a_word(read, rows):
         "user.name,Sepal.Width,x1|ann.lee,3.5,1|bo.wu,3.0,2",
         "colour,legs|red,4|colour,2",
         "fruit|apple|pear",
+        "Tweet content|So good|What a day this has been|I cannot wait for the weekend",
         "0,1,2|5,6,7",
     ],
 )

@@ -65,7 +65,8 @@ def find_layout(
     marks = set(map(plain_heading, expected))
     place = _header_place(rows, marks)
     if isinstance(header, Sequence) or not (header or _has_header(name, rows, place, marks)):
-        numbered = _headings(name, 1, [""] * _usual_width(cells for _, cells in rows))
+        count = min(_usual_width(cells for _, cells in rows), max(extent_of(cells) for _, cells in rows))
+        numbered = _headings(name, 1, [""] * count)
         headings = list(header) if isinstance(header, Sequence) else numbered
         place, above = -1, int(bool(declared))
     else:

@@ -2,6 +2,7 @@
 
 import collections
 import re
+import statistics
 from collections.abc import Sequence
 from typing import Literal
 
@@ -50,7 +51,7 @@ def _say(top: str, cells: list[str]) -> int:
     if top not in counts and _FEW_KINDS * (1 + list(counts.values()).count(1)) <= len(cells):
         return -_LIKELY
     if _is_prose(cells):
-        is_long_enough = len(top.split()) >= min(4, *(len(cell.split()) for cell in cells))
+        is_long_enough = len(top.split()) >= min(4, statistics.median(len(cell.split()) for cell in cells))
         is_question = top.endswith("?") and not any(cell.endswith("?") for cell in cells)
         return _POSSIBLE if _is_prose([top]) and is_long_enough and not is_question else 0
     return 0
