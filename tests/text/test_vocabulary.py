@@ -120,3 +120,9 @@ def test_save_and_load(tmp_path):
         (tmp_path / "vocab.json").write_text(text)
         with pytest.raises(fl.DataError, match=message):
             Vocabulary.load(tmp_path / "vocab.json")
+
+
+@pytest.mark.parametrize("text", ["Wort;Anzahl\nder;5\ndie;3\nSumme;8\n", "der: 5\ndie: 3\n"])
+def test_a_foreign_total_and_a_colon_are_no_part_of_the_words(tmp_path, text):
+    (tmp_path / "counts.txt").write_text(text)
+    assert read_counts(tmp_path / "counts.txt") == {"der": 5, "die": 3}

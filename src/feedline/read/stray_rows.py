@@ -15,7 +15,7 @@ from feedline.read.numbers import MISSING, is_number, numbers_in
 
 Opener = Callable[[], AbstractContextManager[TextIO]]
 
-_TOTAL = re.compile(
+TOTAL = re.compile(
     r"((grand ?|sub ?)?total(s|e| g.n.ral| general)?|sum(me|a)?|gesamt\w*|totaal|итого|合計|合计|总计)"
     r"\s*(\(.*\))?:?",
     re.IGNORECASE,
@@ -75,7 +75,7 @@ def _parts(row: tuple[str, ...]) -> tuple[int, str, dict[int, str]]:
 
 def _has_title(row: tuple[str, ...]) -> bool:
     _, title, others = _parts(row)
-    is_titled = _TOTAL.fullmatch(title) or _PERHAPS_SUMMARY.fullmatch(title)
+    is_titled = TOTAL.fullmatch(title) or _PERHAPS_SUMMARY.fullmatch(title)
     is_untitled_sample = not title and bool(row[0].strip() or not others)
     return (
         len(row) > 1 and bool(is_titled) and not is_untitled_sample and all(map(is_number, others.values()))
@@ -85,7 +85,7 @@ def _has_title(row: tuple[str, ...]) -> bool:
 def _sums_up(row: tuple[str, ...], count: int, open_text: Opener, layout: Layout) -> bool:
     """A firm may be called Total, so its other cells must be empty, or hold a sum or the `count` of rows above."""
     place, title, others = _parts(row)
-    is_total = bool(_TOTAL.fullmatch(title))
+    is_total = bool(TOTAL.fullmatch(title))
     if not others:
         return is_total
     sums, left, has_words, is_class = np.zeros(len(others)), count, False, False

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from feedline.aliases import PathLike
 from feedline.errors import DataError
+from feedline.read.stray_rows import TOTAL
 from feedline.text.files import opened
 
 _COUNT = re.compile(r"(\d{1,20}|\d{1,3}([,' \xa0\u202f]\d{3}){1,6})(\.00?)?")
 _COUNT_NAME = re.compile(r"(\w+[ _])?(counts?|cnt|freq|frequency|occurr?ences|total)|n|num|number|tf", re.I)
 _WORD_NAME = re.compile(r"words?|tokens?|terms?|tags?", re.I)
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.I)
 _NO_NUMBER = ("na", "nan", "null", "none", "inf", "infinity")
 _LINES_SAMPLED = 50
 
@@ -81,6 +81,8 @@ def _entries(path: PathLike, text: str) -> list[tuple[str, int]]:
             entries.append(entry)
     if len(entries) > 1 and all(len(word) > 2 and word[0] == word[-1] == '"' for word, _ in entries):
         return [(word[1:-1], count) for word, count in entries]
+    if len(entries) > 1 and all(len(word) > 1 and word[-1] == ":" for word, _ in entries):
+        return [(word[:-1], count) for word, count in entries]
     return entries
 
 
@@ -119,8 +121,8 @@ def _without_total(entries: list[tuple[str, int]]) -> list[tuple[str, int]]:
     if len(entries) > 2:
         (first, at_start), (last, at_end) = entries[0], entries[-1]
         total = sum(count for _, count in entries)
-        if _TOTAL.fullmatch(last) and 2 * at_end >= total:
+        if TOTAL.fullmatch(last) and 2 * at_end >= total:
             return entries[:-1]
-        if _TOTAL.fullmatch(first) and not first.islower() and 2 * at_start == total:
+        if TOTAL.fullmatch(first) and not first.islower() and 2 * at_start == total:
             return entries[1:]
     return entries
