@@ -121,3 +121,9 @@ def test_a_target_of_the_images_size_moves_with_it(name, planes):
     [batch] = fl.Loader(data, 2, transform=flip, columns=data.columns, dtype="uint8", layout="hwc")
     assert np.array_equal(batch[name].reshape(targets.shape), targets[:, :, ::-1])
     assert np.array_equal(batch.other, targets)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("transform", "the loader"), ("targets", "with_column")])
+def test_assigning_as_to_a_pytorch_data_set_is_refused(name, advice):
+    with pytest.raises(AttributeError, match=advice):
+        setattr(fl.from_arrays(label=[0, 1]), name, [1, 0])

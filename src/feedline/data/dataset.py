@@ -92,6 +92,18 @@ class Dataset:
         dataset._hold(sources)
         return dataset
 
+    def __setattr__(self, name: str, value: object) -> None:
+        # As PyTorch's data sets are edited. Here it would be accepted, and change nothing.
+        if name in ("transform", "transforms", "target_transform"):
+            raise AttributeError(
+                f"{name} cannot be assigned: give it to the loader, or use with_transform or map"
+            )
+        if name in ("data", "image", "images", "label", "labels", "samples", "targets"):
+            raise AttributeError(
+                f"{name} cannot be assigned: use with_column or subset, which give a new data set"
+            )
+        super().__setattr__(name, value)
+
     def __len__(self) -> int:
         return self._length
 

@@ -75,7 +75,8 @@ class EngineFacade:
 
 
 _OPTIONS = frozenset(
-    """batch_size cache client_transform clients collate collate_fn columns dataset decode device drop_last dtype
-    epoch framework last layout local_epochs local_steps masks num_workers on_error pad per_round pin_memory
-    replacement sampler sampling seed shard shuffle threads transform workers""".split()  # noqa: SIM905
+    """batch_sampler batch_size cache client_transform clients collate collate_fn columns dataset decode
+    device drop_last dtype epoch framework last layout local_epochs local_steps masks num_workers on_error pad
+    per_round pin_memory replacement sampler sampling seed shard shuffle threads transform transforms
+    workers""".split()  # noqa: SIM905
 )
