@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from feedline.native.features import avx2, has_feature
 from feedline.native.jit import helper
 from feedline.native.spans import pointer_into
 from feedline.native.vectors import Vector, VectorType, read_lanes, shuffle, spread
@@ -235,6 +236,9 @@ def packed(_: Any, one: Any, other: Any) -> Any:
     lanes, side = one.lanes, 128 // one.dtype.bitwidth
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        if lanes == 2 * side and has_feature(context, "avx2"):
+            name = "packssdw" if dtype == types.int16 else "packuswb"
+            return avx2(builder, name, context.get_value_type(VectorType(dtype, 2 * lanes)), *arguments)
         starts = [start + which for start in range(0, lanes, side) for which in (0, lanes)]
         both = shuffle(
             builder, arguments[0], arguments[1], (start + i for start in starts for i in range(side))

@@ -8,10 +8,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from feedline.native.features import has_feature
+from feedline.native.features import avx2, has_feature
 from feedline.native.vectors import VectorType, read_lanes, shuffle, write_lanes
 
 RUN = 32
@@ -49,7 +48,7 @@ def as_words(context: Any, builder: Any, run: Any) -> Any:
     quarters = []
     for first in range(0, 16, 4):
         picks = [pick for place in range(first, first + 4) for pick in (place, -1, -1, -1)] * 2
-        quarter = _avx2(builder, "pshuf.b", _BYTES, run, _BYTES(picks))
+        quarter = avx2(builder, "pshuf.b", _BYTES, run, _BYTES(picks))
         quarters.append(builder.bitcast(quarter, ir.VectorType(_WORDS.element, 8)))
     front, back = (shuffle(builder, quarters[at], quarters[at + 1], range(16)) for at in (0, 2))
     return shuffle(builder, front, back, range(RUN))
@@ -64,15 +63,9 @@ def as_bytes(context: Any, builder: Any, fixed: Any) -> Any:
         return builder.trunc(levels, _BYTES)
     quarters = [shuffle(builder, levels, levels, range(at, at + 8)) for at in range(0, RUN, 8)]
     shorts = ir.VectorType(ir.IntType(16), 16)
-    front, back = (_avx2(builder, "packssdw", shorts, *quarters[at : at + 2]) for at in (0, 2))
-    return _avx2(builder, "packuswb", _BYTES, front, back)
+    front, back = (avx2(builder, "packssdw", shorts, *quarters[at : at + 2]) for at in (0, 2))
+    return avx2(builder, "packuswb", _BYTES, front, back)
 
 
 def _keeps_halves_apart(context: Any) -> bool:
     return has_feature(context, "avx2") and not has_feature(context, "avx512f")
-
-
-def _avx2(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx2.{name}")
-    return builder.call(function, arguments)
