@@ -28,7 +28,7 @@ def tokenizer(tmp_path, monkeypatch):
 
 
 def losses(name, arguments, capsys):
-    runpy.run_path(EXAMPLES.parent / f"{name}.py")["main"](arguments.split())
+    runpy.run_path(str(EXAMPLES.parent / f"{name}.py"))["main"](arguments.split())
     return [float(loss) for loss in re.findall(r"loss (\S+)", capsys.readouterr().out)]
 
 
