@@ -144,7 +144,7 @@ def test_the_threads_setting(monkeypatch, count):
     rendering._engine.cache_clear()
     try:
         feedline.torch.configure(threads=count)
-        compare_passes(Calling(sample), passes=1)
+        compare_passes(Calling(sample, 16), 16, passes=1)
     finally:
         feedline.torch.configure()
     assert len(used) == count and threading.current_thread() in used

@@ -37,16 +37,16 @@ def decoded(monkeypatch):
     return files
 
 
-@pytest.mark.parametrize("batch_size", [1, 6])
+@pytest.mark.parametrize("batch_size", [1, 18])
 def test_a_file_that_the_engine_refuses_is_left_to_pillow(monkeypatch, batch_size):
     stock = field.InMemory
     monkeypatch.setattr(field, "InMemory", lambda given: stock([None if f == FILES[1] else f for f in given]))
-    compare_passes(Calling(lambda row: CHAIN(opened(row % 3))), batch_size, passes=1)
+    compare_passes(Calling(lambda row: CHAIN(opened(row % 3)), 18), batch_size, passes=1)
 
 
 def test_a_loader_on_the_engines_own_threads():
     """Its jobs must not wait for the thread that they are started from."""
-    plain = v1.Compose([v1.Resize((200, 200)), v1.ToTensor()])
+    plain = v1.Compose([v1.Resize((300, 300)), v1.ToTensor()])
 
     def script(kind):
         inner = Calling(

@@ -19,7 +19,7 @@ from feedline.torch.recording.steps import replayed
 from feedline.torch.settings import settings
 
 # Read and written.
-_MOST_PIXELS_FOR_PILLOW, _FEWEST_PIXELS_FOR_A_JOB = 8_000, 80_000
+_MOST_PIXELS_FOR_PILLOW, _FEWEST_PIXELS_FOR_A_JOB = 8_000, 200_000
 
 Pending = tuple[Request, Callable[[], None]]
 """A request, and what to call once it is fulfilled."""
@@ -43,7 +43,7 @@ def fulfil(requests: Sequence[Request]) -> int:
     if pixels <= _MOST_PIXELS_FOR_PILLOW:
         _fulfil_with_pillow(requests)
         return -2 * pixels
-    # A job would add a tenth to the time of one photograph, or of a few small images.
+    # A job would add a tenth to the time of one photograph, or of small images that are too few to share out.
     is_small = len(views) == 1 or pixels < _FEWEST_PIXELS_FOR_A_JOB
     for rows in filter(None, (files, arrays)):
         for place in sorted(render_rows(rows) if is_small else _run_job(rows)):

@@ -13,7 +13,7 @@ import torch
 
 from feedline.torch.recording import images, libraries, session, tensors, vision_calls
 from feedline.torch.recording.patches import Patch
-from feedline.torch.recording.pillow_calls import BLACK, four_sides, padded
+from feedline.torch.recording.pillow_calls import BLACK, padded
 from feedline.transforms import plans as p
 
 _TRANSFORMS = "torchvision.transforms.transforms"
@@ -66,7 +66,7 @@ def _random_crop(step: Any, image: Any) -> Any:
     if not is_usual or step.pad_if_needed or type(image) is not images.DeferredImage:
         return None
     record = images.pending_record(image)
-    record = record and padded(record, four_sides(step.padding), "constant", BLACK)
+    record = record and padded(record, (step.padding,) * 4, "constant", BLACK)
     height, width = step.size
     if record is None or not (0 < height < record.size[1] and 0 < width < record.size[0]):
         return None
