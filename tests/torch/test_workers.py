@@ -5,6 +5,7 @@ import io
 import itertools
 import random
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,6 +97,16 @@ class Batched(data.IterableDataset):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_data_set_that_stacks_its_own_batches(workers):
     compare_passes(Batched(), None, num_workers=workers)
+
+
+def test_stacks_that_a_data_set_keeps_take_few_file_descriptors():
+    class Clips(data.IterableDataset):
+        def __iter__(self):
+            before = len(list(Path("/dev/fd").iterdir()))
+            clips = [torch.stack([sample(row)[0]] * 2) for row in range(20)]
+            yield clips, len(list(Path("/dev/fd").iterdir())) - before < 10
+
+    compare_passes(Clips(), None, passes=1, num_workers=1)
 
 
 def test_spawned_workers(tmp_path):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from feedline.torch.collation import Collation
 from feedline.torch.parcels import Outbox
 from feedline.torch.recording import pillow_calls, session, shortcuts, vision_calls
@@ -24,7 +26,7 @@ class RecordingFetcher:
         pytorchs.collate_fn = lambda samples: [samples]
         self._outbox = outbox
         if outbox is not None and not pytorchs.auto_collation:
-            recording.for_stacks = outbox.empty  # They are most likely its batches.
+            recording.for_stacks = self._for_batch_of_its_own
         self._fruitless = 0
 
     def fetch(self, index: Any) -> Any:
@@ -55,3 +57,8 @@ class RecordingFetcher:
             return batch
         notes, self.recording.notes = self.recording.notes, Notes()
         return self._outbox.pack(batch, notes)
+
+    def _for_batch_of_its_own(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        """The stacks of a data set that is not batched are mostly its batches, but may be clips in a buffer."""
+        outbox = self._outbox
+        return (self.recording.pool if outbox is None or outbox.is_hoarded else outbox).empty(shape, dtype)

@@ -18,6 +18,8 @@ from feedline.torch.recording.notes import Notes
 from feedline.torch.recording.tensors import force
 from feedline.torch.shared_blocks import BlockPool, SharedBlock, SpareBlocks, tensor_at
 
+_MOST_BLOCKS_HELD = 2
+
 
 class _Place(NamedTuple):
     """Where a tensor lies."""
@@ -60,6 +62,11 @@ class Outbox:
         if length <= SMALL_BYTES:
             return torch.empty(shape, dtype=dtype, device="cpu")
         return tensor_at(self._pool.take(length).lease(), 0, shape, dtype)
+
+    @property
+    def is_hoarded(self) -> bool:
+        """Whether the data set keeps what it is given. Each block takes a file descriptor."""
+        return sum(block.is_viewed for block in self._pool.last_used) > _MOST_BLOCKS_HELD
 
     def pack(self, batch: Any, notes: Notes) -> Parcel:
         pickled, large = _pickled(batch)
