@@ -1,6 +1,7 @@
 """Whether the first row of a CSV file heads its columns, or is a row like those below it."""
 
 import collections
+import itertools
 import re
 import statistics
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ _HEADING_WORD = re.compile(
     r"token|type|user|value|word)s?\b"
 )
 _FEW_KINDS = 10
+# Each takes a millisecond, and a table may have tens of thousands of columns.
+_MOST_SAYS = 64
 # What one column says. Above zero, it speaks for a sample, and below for a header.
 _PLAIN, _LIKELY, _POSSIBLE = 3, 2, 1
 
@@ -24,12 +27,13 @@ def first_row_is(rows: Sequence[list[str]]) -> Literal["header", "sample", "eith
     first, *below = ([cell.strip() for cell in row] for row in rows)
     # Files that were joined end to end repeat their header.
     below = [row for row in below if row != first or len(first) == 1]
-    says = [
-        _say(top, cells)
+    columns = (
+        (top, cells)
         for place, top in enumerate(first)
         if top not in MISSING and not is_number(top)
         if (cells := [row[place] for row in below if place < len(row) and row[place] not in MISSING])
-    ]
+    )
+    says = [_say(top, cells) for top, cells in itertools.islice(columns, _MOST_SAYS)]
     if sum(says) < 0 or max(says, default=0) <= 0:
         return "header"
     return "sample" if sum(says) and max(says) > _POSSIBLE else "either"
