@@ -167,10 +167,11 @@ def test_bad_files_leave_their_neighbours_alone():
         )
 
 
-def test_chunks_are_bounded_and_stay_as_they_were():
+def test_chunks_are_bounded_and_stay_as_they_were(monkeypatch):
+    monkeypatch.setattr("feedline.native.contention.is_contended", lambda: False)
     files = [encoded(np.full((1000, 1000, 3), 20 * shade, np.uint8)) for shade in range(8)]
     opened = EncodedImages(InMemory(files)).open_images(np.arange(8))
     chunks = list(opened.pixels(np.tile([0, 0, 1000, 1000], (8, 1))))
-    assert max(map(len, chunks)) <= 4
+    assert list(map(len, chunks)) == [5, 3]  # A chunk ends with the image that fills its 12 MiB.
     shades = [view_of(chunk, place).max() for chunk in chunks for place in range(len(chunk))]
     assert shades == list(range(0, 160, 20))
