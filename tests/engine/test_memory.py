@@ -58,6 +58,15 @@ def test_many_threads_keep_whole_batches_where_there_is_room(monkeypatch, gigaby
     assert (size.tasks > 1) == is_shared
 
 
+@pytest.mark.parametrize(("threads", "tasks"), [(1, 1), (2, 2), (8, 1)])
+def test_few_threads_share_a_large_and_slow_batch(threads, tasks):
+    cost = sizing.Cost(sample_bytes=3 * 224 * 224 * 4, longest_run=512, is_quick=True)
+    cost.record(200, 0.1, 200 * cost.sample_bytes)
+    size = sizing.job_size(cost, SimpleNamespace(batch_shape=(128,), steps=10_000), threads, readers=1)
+    assert size.tasks == tasks
+    assert size.ahead * size.tasks <= 2 * threads
+
+
 @pytest.mark.parametrize("how", ["closed", "idle"])
 def test_loaders_give_their_memory_back(monkeypatch, how):
     monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.05 if how == "idle" else 60)

@@ -81,6 +81,7 @@ class Decoder:
             if self._turned:
                 shown = geometry.shown_table(shown, self._stored[chunk], self.orientations[chunk])
             yield Pixels(shown, dtype, channels, (memory, others))
+            del memory  # If the caller has let go of it too, the next chunk takes the same.
 
     def shrunk(self, place: int, height: int, width: int) -> Array | None:
         """One RGB image at a smaller size, as shown. JPEGs are decoded at a half, a quarter or an eighth."""

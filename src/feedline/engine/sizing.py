@@ -9,7 +9,7 @@ from feedline.order.schedule import Schedule
 
 # A task is long enough that its Python is a few percent of it, and short enough to keep all threads level.
 TASK_BYTES, _TASK_SECONDS = 64 << 20, 0.1
-_SMALLEST_SHARE = 32
+_SMALLEST_SHARE, _FEW_THREADS = 32, 4
 _TRIAL_SAMPLES, _MOST_GROWTH = 4, 8
 _MOST_BATCHES_A_JOB = 1024
 _PREFETCH_BYTES, _PREFETCH_BYTES_A_THREAD = 1 << 30, 96 << 20
@@ -66,6 +66,9 @@ def job_size(cost: Cost, schedule: Schedule, threads: int, readers: int) -> JobS
     samples = max(-(-total // tasks_in_all), most // _SMALLEST_SHARE, 1)
     batches = min(-(-samples // batch), max(most // batch, 1), _MOST_BATCHES_A_JOB)
     tasks = min(max(round(batch / samples), 1), 2 * threads)
+    if 1 < threads <= _FEW_THREADS and batch > most and 3 * batch >= cost.run_length:
+        # Two threads to a large, slow batch need half the buffers, and a few can spare the extra Python.
+        tasks = max(tasks, 2)
     ahead = max(min(max(-(-2 * threads // tasks), 2), room // (batches * batch * cost.sample_bytes)), 1)
     # Where few large batches are affordable, each is shared among more threads.
     tasks = min(max(tasks, 2 * threads // (ahead + 1)), batch * batches)

@@ -208,6 +208,7 @@ def render_into(samples: Samples, images: OpenImages, plans: list[Plan], targets
     for part, pixels in decoded(samples, images, plans):
         for plan, target in zip(plans, targets, strict=True):
             render(plan[part], pixels, target[part])
+        del pixels  # Its memory is free for the next chunk.
 
 
 def decoded(samples: Samples, images: OpenImages, plans: list[Plan]) -> Iterator[tuple[slice, Pixels]]:
@@ -220,6 +221,7 @@ def decoded(samples: Samples, images: OpenImages, plans: list[Plan]) -> Iterator
         samples.calls.check()
         yield slice(start, start + len(pixels)), pixels
         start += len(pixels)
+        del pixels
         samples.clock.lap("render")
     if images.errors:
         raise RowErrors(images.errors)
