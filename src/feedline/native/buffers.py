@@ -16,11 +16,6 @@ _MOST_REMEMBERED = 256
 _LEAST_MAPPED = 256 << 10
 
 
-def aligned_bytes(length: int) -> Array:
-    """Uninitialised memory that starts on a cache line."""
-    return _aligned(np.empty(length + 64, np.uint8), length)
-
-
 def unused(owners: list[Array]) -> list[int]:
     """The places of the arrays that the list alone refers to.
 
