@@ -14,7 +14,7 @@ from feedline import transforms as T
 from feedline.codecs.pixels import Pixels
 from feedline.render.cpu.renderer import STEPS
 from feedline.transforms import plans
-from tests.support.images import levels, loaded, needs_pillow_13, noise, through_pillow
+from tests.support.images import assert_pillows_bytes, levels, loaded, needs_pillow_13, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
 
@@ -150,4 +150,4 @@ def test_blends_are_pillows_also_where_a_level_nearly_ties(name):
     expected = [
         through_pillow(image, [functools.partial(adjust, **{f"{name}_factor": f})]) for f in factors.tolist()
     ]
-    np.testing.assert_array_equal(planes, expected)
+    assert_pillows_bytes(planes, expected)

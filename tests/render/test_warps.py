@@ -13,7 +13,7 @@ from feedline import transforms as T
 from feedline.transforms import matrices
 from feedline.transforms.arguments import fill_of
 from feedline.transforms.base import Transform
-from tests.support.images import levels, loaded, noise, through_pillow
+from tests.support.images import assert_pillows_bytes, levels, loaded, noise, through_pillow
 
 pytestmark = pytest.mark.kernels
 
@@ -38,7 +38,7 @@ class Fixed(Transform):
 
 
 def assert_as_pillow(image, ours, theirs):
-    np.testing.assert_array_equal(levels(image[None], ours)[0], through_pillow(image, [theirs]))
+    assert_pillows_bytes(levels(image[None], ours)[0], through_pillow(image, [theirs]))
 
 
 @settings(max_examples=300)

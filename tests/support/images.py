@@ -1,5 +1,7 @@
 """Running chains through Feedline and through torchvision."""
 
+import platform
+
 import numpy as np
 import PIL
 import pytest
@@ -9,6 +11,14 @@ import feedline as fl
 needs_pillow_13 = pytest.mark.skipif(
     int(PIL.__version__.split(".")[0]) < 13, reason="older Pillows round resizes and blends otherwise"
 )
+
+
+def assert_pillows_bytes(ours, pillows):
+    """For blends and warps, where Pillow's ARM build can be a level from its x86 build, which Feedline follows."""
+    if platform.machine() in ("aarch64", "arm64"):
+        np.testing.assert_allclose(ours.astype(int), pillows, rtol=0, atol=1)
+    else:
+        np.testing.assert_array_equal(ours, pillows)
 
 
 def noise(*shape, seed=0):
