@@ -50,4 +50,5 @@ def rate(workload, folder):
         assert samples == len(paths)  # It drops the files that fail.
         return samples
 
+    decode(paths[0])  # SPDL starts its logging on first use, and aborts if two threads do that at once.
     return steady_rate(epoch)
