@@ -60,7 +60,7 @@ def beside_busy_python(folder, cache):
     batches, rates = ours.loader(dataset, "imagenet", cache=cache, threads=1), []
 
     def measure():
-        rates.append(steady_rate(lambda: count(batches), windows=1))
+        rates.append(steady_rate(lambda: count(batches)))
 
     count(batches)
     measure()
