@@ -31,7 +31,7 @@ def recipe(name, framework="torch"):
     if framework == "torch":
         # Models this small gain nothing from threads, and on a busy machine lose a great deal.
         module.set_num_threads(1)
-    return SimpleNamespace(**runpy.run_path(Path(__file__).parents[2] / "examples" / f"{name}.py"))
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py")))
 
 
 @pytest.fixture

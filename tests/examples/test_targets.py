@@ -13,9 +13,9 @@ torch = pytest.importorskip("torch")
 
 def losses_of(name, *arguments, **options):
     torch.manual_seed(0)
-    return list(
-        runpy.run_path(Path(__file__).parents[2] / "examples" / f"{name}.py")["train"](*arguments, **options)
-    )
+    # A Path would become the module's `__file__`, and break the first import of torchvision.
+    script = str(Path(__file__).parents[2] / "examples" / f"{name}.py")
+    return list(runpy.run_path(script)["train"](*arguments, **options))
 
 
 def test_the_detector_learns(real_data):
